@@ -5,7 +5,8 @@ sums and first moments exactly, so the error of a smooth kernel sum is of order 
 A lattice covers the bulk of the data. Rows beyond it are handed back, to be treated exactly.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from bnpecon.core.threads import parallel_map
 _PILOT_ROWS = 8192
 _BLOCK_ROWS = 1 << 18
 _MOST_BLOCKS = 8
+_TILE_ROWS = 512
 
 
 class Axis(NamedTuple):
@@ -61,6 +63,9 @@ def bulk_range(values: Floats, reach: float = 2.0) -> tuple[float, float]:
     """
     low, high = np.quantile(values[pilot_rows(len(values))], [0.01, 0.99], method="nearest")
     margin = reach * (high - low) if high > low else np.inf
+    least, greatest = float(values.min()), float(values.max())
+    if low - margin <= least and greatest <= high + margin:
+        return least, greatest
     return _range_within(_frozen(values), low - margin, high + margin)
 
 
@@ -85,8 +90,8 @@ def linear_bin(
     rows = len(coordinates[0])
     shape = (len(columns), groups, *(axis.size for axis in axes))
     # Each block fills a lattice of its own, so a large lattice allows only a few.
-    blocks = int(np.clip(rows // max(_BLOCK_ROWS, 8 * np.prod(shape[1:])), 1, _MOST_BLOCKS))
-    spread = _spread_line if len(axes) == 1 else _spread_plane
+    blocks = min(max(rows // max(_BLOCK_ROWS, 8 * math.prod(shape[1:])), 1), _MOST_BLOCKS)
+    spread: Callable[..., int] = _spread_line if len(axes) == 1 else _spread_plane
     geometry = [float(number) for axis in axes for number in (axis.start, 1 / axis.step)]
 
     def bin_block(block: int) -> Binned:
@@ -128,7 +133,7 @@ def binning_matrix(
         nodes = [node * axis.size + left + side for node in nodes for side in (0, 1)]
         shares = [share * part for share in shares for part in (inside - upper, upper)]
     starts = np.arange(rows + 1) * len(nodes)
-    size = groups * int(np.prod([axis.size for axis in axes]))
+    size = groups * math.prod(axis.size for axis in axes)
     entries = (np.stack(shares, axis=1).ravel(), np.stack(nodes, axis=1).ravel(), starts)
     return sparse.csr_array(entries, shape=(rows, size))
 
@@ -152,6 +157,23 @@ def _range_within(values: Floats, floor: float, ceiling: float) -> tuple[float, 
 
 
 @compiled
+def _locate(
+    values: Floats, start: float, density: float, last: int, left: np.ndarray, upper: Floats
+) -> None:
+    """Find each value's left node (-1 beyond the axis) and its share of the next.
+
+    Doing this for a tile of rows ahead of the scattered additions is three times faster than one
+    loop, where every load waits for the address of the store before it.
+    """
+    for row in range(len(values)):
+        position = (values[row] - start) * density
+        inside = (position >= 0) & (position <= last)
+        node = np.int32(min(position, last - 1.0) if inside else -1.0)
+        left[row] = node
+        upper[row] = position - node
+
+
+@compiled
 def _spread_line(
     x: Floats,
     start: float,
@@ -161,21 +183,24 @@ def _spread_line(
     sums: Floats,
     outside: Ints,
 ) -> int:
-    last = sums.shape[1] - 1
+    left, upper = np.empty(_TILE_ROWS, np.int32), np.empty(_TILE_ROWS)
     missed = 0
-    for row in range(len(x)):
-        position = (x[row] - start) * density
-        if not 0 <= position <= last:
-            outside[missed] = row
-            missed += 1
-            continue
-        left = min(int(position), last - 1)
-        value = values[row] if len(values) else 1.0
-        upper = (position - left) * value
-        # Unsigned indices spare Numba's check for negative ones.
-        code = np.uint64(group[row] if len(group) else 0)
-        sums[code, np.uint64(left)] += value - upper
-        sums[code, np.uint64(left + 1)] += upper
+    for first in range(0, len(x), _TILE_ROWS):
+        tile = slice(first, first + _TILE_ROWS)
+        positions, amounts, codes = x[tile], values[tile], group[tile]
+        _locate(positions, start, density, sums.shape[1] - 1, left, upper)
+        for row in range(len(positions)):
+            node = left[row]
+            if node < 0:
+                outside[missed] = first + row
+                missed += 1
+                continue
+            amount = amounts[row] if len(values) else 1.0
+            # An unsigned index spares Numba's check for negative ones.
+            code = np.uint64(codes[row] if len(group) else 0)
+            share = upper[row] * amount
+            sums[code, node] += amount - share
+            sums[code, node + 1] += share
     return missed
 
 
@@ -192,21 +217,26 @@ def _spread_plane(
     sums: Floats,
     outside: Ints,
 ) -> int:
-    x_last, y_last = sums.shape[1] - 1, sums.shape[2] - 1
+    left, across = np.empty(_TILE_ROWS, np.int32), np.empty(_TILE_ROWS)
+    below, along = np.empty(_TILE_ROWS, np.int32), np.empty(_TILE_ROWS)
     missed = 0
-    for row in range(len(x)):
-        across, along = (x[row] - x_start) * x_density, (y[row] - y_start) * y_density
-        if not (0 <= across <= x_last and 0 <= along <= y_last):
-            outside[missed] = row
-            missed += 1
-            continue
-        i, j = min(int(across), x_last - 1), min(int(along), y_last - 1)
-        value = values[row] if len(values) else 1.0
-        code = group[row] if len(group) else 0
-        far = (across - i) * value
-        near, upper = value - far, along - j
-        sums[code, i, j] += near - near * upper
-        sums[code, i, j + 1] += near * upper
-        sums[code, i + 1, j] += far - far * upper
-        sums[code, i + 1, j + 1] += far * upper
+    for first in range(0, len(x), _TILE_ROWS):
+        tile = slice(first, first + _TILE_ROWS)
+        positions, amounts, codes = x[tile], values[tile], group[tile]
+        _locate(positions, x_start, x_density, sums.shape[1] - 1, left, across)
+        _locate(y[tile], y_start, y_density, sums.shape[2] - 1, below, along)
+        for row in range(len(positions)):
+            i, j = left[row], below[row]
+            if i < 0 or j < 0:
+                outside[missed] = first + row
+                missed += 1
+                continue
+            amount = amounts[row] if len(values) else 1.0
+            code = np.uint64(codes[row] if len(group) else 0)
+            far = across[row] * amount
+            near, upper = amount - far, along[row]
+            sums[code, i, j] += near - near * upper
+            sums[code, i, j + 1] += near * upper
+            sums[code, i + 1, j] += far - far * upper
+            sums[code, i + 1, j + 1] += far * upper
     return missed
