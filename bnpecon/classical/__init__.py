@@ -1,0 +1,1 @@
+"""Kernel, series and semiparametric estimators."""

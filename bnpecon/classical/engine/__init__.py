@@ -1,0 +1,1 @@
+"""Kernels, kernel sums, bases and searches: arrays in, arrays out."""

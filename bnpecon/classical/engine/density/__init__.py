@@ -1,0 +1,1 @@
+"""The array code of kernel densities: kernels, sums, bandwidth rules and cross-validation."""

@@ -1,0 +1,1 @@
+"""Local polynomial regression: fits, criteria and the choice of bandwidths."""

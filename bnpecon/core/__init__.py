@@ -1,0 +1,1 @@
+"""Array code and contracts that every other layer builds on."""

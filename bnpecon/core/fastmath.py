@@ -1,0 +1,46 @@
+"""An exponential that the compiler can vectorise, which the C library's is not."""
+
+from typing import Any
+
+import numba
+from numba.extending import intrinsic
+
+from bnpecon.core.jit import inlined
+
+_LOG2_E = 1.4426950408889634
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10
+# Adding 1.5 * 2**52 leaves the nearest integer, plus the exponent's bias, in the low bits.
+_ROUNDER = 6755399441055744.0 + 1023.0
+
+
+@intrinsic
+def _split_power(context: Any, value: Any) -> Any:
+    """The integer k nearest to ``value``, and 2**k. As raw instructions, no caller's
+    permission to reorder sums can cancel the rounding."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rounder = context.get_constant(numba.float64, _ROUNDER)
+        shift = context.get_constant(numba.int64, 52)
+        shifted = builder.fadd(arguments[0], rounder, flags=("nsz",))
+        nearest = builder.fsub(shifted, rounder, flags=("nsz",))
+        bits = builder.shl(builder.bitcast(shifted, shift.type), shift)
+        power = builder.bitcast(bits, rounder.type)
+        return context.make_tuple(builder, signature.return_type, (nearest, power))
+
+    return numba.types.UniTuple(numba.float64, 2)(numba.float64), build
+
+
+@inlined
+def exp(x: float) -> float:
+    """``exp(x)`` for x below 709, to a relative 1e-13; zero below -708."""
+    k, power = _split_power(x * _LOG2_E)
+    r = x - k * _LN2_HIGH - k * _LN2_LOW
+    # The Taylor series in pairs of terms, which shortens the chain of dependent products.
+    r2 = r * r
+    r4 = r2 * r2
+    low = (1.0 + r) + r2 * (1 / 2 + r * (1 / 6))
+    middle = (1 / 24 + r * (1 / 120)) + r2 * (1 / 720 + r * (1 / 5040))
+    high = (1 / 40320 + r * (1 / 362880)) + r2 * (1 / 3628800 + r * (1 / 39916800))
+    value = (low + r4 * (middle + r4 * high)) * power
+    return 0.0 if x < -708.0 else value

@@ -1,0 +1,33 @@
+"""A progress bar that appears only when a job turns out to be long."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Literal
+
+_PATIENCE_SECONDS = 2.0
+
+
+@contextmanager
+def progress(
+    label: str, total: float, show: bool | Literal["auto"] = "auto"
+) -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar with the time left; call it from one thread."""
+    start, done, bar = time.monotonic(), 0.0, None
+
+    def advance(steps: float) -> None:
+        nonlocal done, bar
+        done += steps
+        due = show is True or (show == "auto" and time.monotonic() - start > _PATIENCE_SECONDS)
+        if bar is None and due:
+            from rich.console import Console
+            from rich.markup import escape
+            from rich.progress import Progress
+
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+            bar.add_task(escape(label), total=total)
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
+
+    with ExitStack() as stack:
+        yield advance

@@ -1,0 +1,1 @@
+"""Bayesian models, each with a PyMC factory and hand-written samplers."""

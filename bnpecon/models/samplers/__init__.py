@@ -1,0 +1,1 @@
+"""Compiled samplers: arrays in, draws out."""

@@ -1,0 +1,1 @@
+"""Samplers for Gaussian mixtures: arrays in, draws out."""

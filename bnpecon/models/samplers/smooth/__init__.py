@@ -1,0 +1,1 @@
+"""Samplers for regression with the smoothness prior, on standardised sufficient statistics."""
