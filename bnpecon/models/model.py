@@ -79,6 +79,14 @@ class Model(ABC):
         """Warnings about what could not be mended."""
         return []
 
+    def _attributes(self) -> dict[str, Any]:
+        """Text and numbers for the result's root attributes."""
+        return {}
+
+    def _nuts_model(self) -> Any:
+        """The ``pm.Model`` that ``sampler="nuts"`` runs on."""
+        return self.pymc_model()
+
     def _nuts_options(self, rng: np.random.Generator, chains: int) -> dict[str, Any]:
         """Arguments of ``pm.init_nuts``, such as ``initvals`` and ``target_accept``."""
         return {}
@@ -162,7 +170,7 @@ class Model(ABC):
             evaluator = model._evaluator(model.sample, model.options, groups["posterior"])
             groups["log_likelihood"] = evaluator.log_likelihood_group()
         data, attributes = to_groups(model.sample)
-        attributes |= {
+        attributes |= model._attributes() | {
             "sampler": sampler,
             "tune": tune,
             "thin": outcome.thin,
@@ -236,7 +244,7 @@ class Model(ABC):
         label, generators = f"{type(self).__name__}, {sampler}", rng.spawn(chains)
         run: Run
         if sampler == "nuts":
-            graph, options = self.pymc_model(), self._nuts_options(rng, chains)
+            graph, options = self._nuts_model(), self._nuts_options(rng, chains)
             run = NutsRun(graph, options, self._from_pymc, generators, tune, label, progressbar)
         else:
             started = [self._chain(sampler, generator) for generator in generators]

@@ -1,7 +1,6 @@
 """PyMC's NUTS behind the interface of the hand-written samplers, under PyMC 5 and 6."""
 
 import logging
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -48,7 +47,7 @@ class NutsRun:
         total = len(self.generators) * (tune + draws * thin)
         with progress(self.label, total, self.progressbar) as tick, serial_blas(), _quiet():
             if self._step is None:
-                self._start()
+                self._start(tune, draws)
             rows = [self._sample(i, tune, draws, thin, tick) for i in range(len(self._chains))]
         drawn = {
             name: np.array([[row[name] for row in chain] for chain in rows]) for name in rows[0][0]
@@ -56,7 +55,7 @@ class NutsRun:
         statistics = {name: drawn.pop(name) for name in STATISTICS}
         return self.translate(drawn) | statistics
 
-    def _start(self) -> None:
+    def _start(self, tune: int, draws: int) -> None:
         import pymc as pm
 
         seeds = [int(generator.integers(2**31)) for generator in self.generators]
@@ -70,7 +69,10 @@ class NutsRun:
             outputs, inputs=self.model.value_vars, on_unused_input="ignore"
         )
         for point, generator in zip(points, self.generators, strict=True):
-            self._step.set_rng(generator)
+            if hasattr(self._step, "setup_chain"):  # later releases of PyMC 6
+                self._step.setup_chain(generator, tune, draws)
+            else:
+                self._step.set_rng(generator)
             self._step.reset_tuning()
             self._chains.append((point, self._step.sampling_state))
 
@@ -98,8 +100,7 @@ def _quiet() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
+        with np.errstate(all="ignore"):
             yield
     finally:
         logger.setLevel(level)
