@@ -38,5 +38,10 @@ class Case:
 
 
 CASES = [
+    Case("series_regression", "y ~ x + z + g"),
+    Case("series_regression", "y ~ x + z", {"basis": "polynomial", "interactions": "total"}),
+    Case("series_regression", "y ~ x + a + g", {"degree": 1}),
+    Case("smoothing_spline", "y ~ x"),
+    Case("additive", "y ~ a + g | x + z"),
     # Case("kernel_density", "y"),
 ]

@@ -12,6 +12,9 @@ from bnpecon.results import Result, groups_of, options_of
 # By name, so that a verb imports only the estimator at hand. A key is a class's ``estimator``,
 # or "estimator/method" where the option ``method`` decides the class.
 EVALUATORS: dict[str, str] = {
+    "series_regression": "classical.series:SeriesRegression",
+    "smoothing_spline": "classical.smoothing_spline:SmoothingSpline",
+    "additive": "classical.additive:AdditiveSplines",
     # "kernel_density": "classical.kernel_density:KernelDensity",
 }
 

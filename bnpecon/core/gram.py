@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
-from bnpecon.core.arrays import Floats
-from bnpecon.core.jit import compiled
+from bnpecon.core.arrays import Bools, Floats, Ints
+from bnpecon.core.jit import inlined, vectorised
 from bnpecon.core.threads import parallel_map
 
 Matrix = Any
@@ -14,7 +14,10 @@ Matrix = Any
 
 _DENSE_WIDTH = 1024
 _COMPILED_PRODUCTS = 5e6
+_CALL_PRODUCTS = 1e8
 _PARTS = 4
+# A combination of unit columns whose mean square is below this is rounding error.
+_COLLINEAR = 1e-13
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -31,16 +34,71 @@ def scale_rows(matrix: Matrix, factors: Floats) -> Matrix:
     return sparse.csr_array((entries, rows.indices, rows.indptr), rows.shape)
 
 
-@compiled
-def _add_products(starts: Any, columns: Any, entries: Floats, weight: Floats, half: Floats) -> None:
+@vectorised
+def _add_products(
+    starts: Any, columns: Any, entries: Floats, weight: Floats, group: Ints, half: Floats
+) -> None:
+    """Add half of each row's outer product. Four neighbouring columns, as of a cubic spline, go
+    as one block: the loop's cost lies in fetching positions, not in arithmetic."""
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
     for row in range(len(weight)):
-        stop = np.uint64(starts[row + 1])
-        for first in range(np.uint64(starts[row]), stop):
-            target = half[np.uint64(columns[first])]
-            scaled = weight[row] * entries[np.uint64(first)]
-            target[np.uint64(columns[first])] += 0.5 * scaled * entries[np.uint64(first)]
-            for second in range(np.uint64(first + 1), stop):
-                target[np.uint64(columns[np.uint64(second)])] += scaled * entries[np.uint64(second)]
+        a, stop, own = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(group[row])
+        while a < stop:
+            i, b, scale = np.uint64(columns[a]), a, 0.5 * weight[row]
+            if not _is_block(columns, a, stop):
+                while b < stop:
+                    half[own, i, np.uint64(columns[b])] += scale * entries[a] * entries[b]
+                    b, scale = b + one, weight[row]
+                a += one
+                continue
+            u0, u1, u2, u3 = entries[a], entries[a + one], entries[a + two], entries[a + three]
+            while b < stop:
+                j, run = np.uint64(columns[b]), four if _is_block(columns, b, stop) else one
+                for k in range(run):
+                    value = scale * entries[b + k]
+                    half[own, j + k, i] += u0 * value
+                    half[own, j + k, i + one] += u1 * value
+                    half[own, j + k, i + two] += u2 * value
+                    half[own, j + k, i + three] += u3 * value
+                b, scale = b + run, weight[row]
+            a += four
+
+
+@inlined
+def _is_block(columns: Any, at: Any, stop: Any) -> bool:
+    if at + np.uint64(3) >= stop:
+        return False
+    first = columns[at]
+    return bool(
+        (columns[at + np.uint64(3)] == first + 3)
+        & (columns[at + np.uint64(2)] == first + 2)
+        & (columns[at + np.uint64(1)] == first + 1)
+    )
+
+
+def group_grams(matrix: Matrix, weight: Floats, group: Ints, groups: int) -> Floats:
+    """A dense stack with matrixᵀ diag(weight) matrix over each group's rows of a CSR matrix."""
+    rows, width = matrix.shape
+    starts, columns = (np.asarray(each, np.int32) for each in (matrix.indptr, matrix.indices))
+    weight = np.require(weight, np.float64, "CW")
+    products = matrix.nnz**2 / max(rows, 1)
+    parts = int(np.clip(products // (_COMPILED_PRODUCTS + 20 * groups * width**2), 1, _PARTS))
+
+    def part(number: int) -> Floats:
+        half = np.zeros((groups, width, width))
+        last, step = rows * (number + 1) // parts, 1 + int(_CALL_PRODUCTS * rows / (products + 1))
+        for start in range(rows * number // parts, last, step):
+            block = slice(start, min(start + step, last))
+            _add_products(starts[start:], columns, matrix.data, weight[block], group[block], half)
+        return half
+
+    half = np.sum(parallel_map(part, range(parts)), axis=0)
+    return half + half.transpose(0, 2, 1)
+
+
+def dense_gram(matrix: Matrix, weight: Floats) -> Floats:
+    """matrixᵀ diag(weight) matrix as a dense array, for a CSR matrix."""
+    return group_grams(matrix, weight, np.zeros(len(weight), np.int64), 1)[0]
 
 
 def weighted_gram(matrix: Matrix, weight: Floats) -> Matrix:
@@ -54,15 +112,32 @@ def weighted_gram(matrix: Matrix, weight: Floats) -> Matrix:
         return sparse.diags_array(diagonal, format="csr")
     if width > _DENSE_WIDTH or matrix.nnz**2 < _COMPILED_PRODUCTS * rows:
         return (matrix.T @ scale_rows(matrix, weight)).tocsr()
+    return dense_gram(matrix, weight)
 
-    def part(number: int) -> Floats:
-        start, stop = rows * number // _PARTS, rows * (number + 1) // _PARTS
-        half, starts = np.zeros((width, width)), matrix.indptr[start : stop + 1]
-        _add_products(starts, matrix.indices, matrix.data, weight[start:stop], half)
-        return half
 
-    half = np.sum(parallel_map(part, range(_PARTS)), axis=0)
-    return half + half.T
+def whiten(matrix: Floats) -> tuple[Floats, Bools]:
+    """A root R with ``R.T @ matrix @ R`` the identity, and the columns that it uses.
+
+    A column is left out when those before it explain it, so the order of terms decides.
+    """
+    kept = np.diag(matrix) > 0
+    scale = np.where(kept, np.diag(matrix), np.inf) ** -0.5
+    unit = matrix * scale * scale[:, None]
+    factor, failure = linalg.lapack.dpotrf(unit)
+    if not failure:
+        root = linalg.lapack.dtrtri(factor)[0]
+        if (root**2).sum(axis=0).max(initial=0.0) < 1 / _COLLINEAR:
+            return root * scale[:, None], kept
+    directions, rank = np.zeros_like(unit), 0
+    for j in np.flatnonzero(kept):
+        earlier = directions[:rank, :j]
+        overlap = earlier @ unit[j, :j]
+        slopes, remainder = overlap @ earlier, 1 - overlap @ overlap
+        kept[j] = remainder > _COLLINEAR * (1 + slopes @ slopes)
+        if kept[j]:
+            directions[rank, : j + 1] = np.append(-slopes, 1.0) / np.sqrt(remainder)
+            rank += 1
+    return directions[:rank].T * scale[:, None], kept
 
 
 def covariance_root(covariance: Matrix) -> Matrix:

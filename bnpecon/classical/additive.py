@@ -1,0 +1,86 @@
+"""Additive models."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from bnpecon.classical.penalised import PenalisedSmoother, Penalty, fit_penalised
+from bnpecon.classical.smoother import DRAWS, check_inference
+from bnpecon.core.errors import check_choice
+from bnpecon.core.seeds import Seed, resolve_seed
+from bnpecon.intake import Survey, prepare
+from bnpecon.results import Result
+
+
+class AdditiveSplines(PenalisedSmoother):
+    """A penalised spline in each smooth variable, beside any linear terms."""
+
+    estimator = "additive"
+
+
+def additive(
+    formula: str,
+    data: Any,
+    *,
+    method: str = "spline",
+    penalty: Penalty | None = None,
+    knots: int | Mapping[str, int] | None = None,
+    folds: int | None = None,
+    se: str = "robust",
+    draws: int = DRAWS,
+    random_seed: Seed = None,
+    **survey: Unpack[Survey],
+) -> Result:
+    r"""The model $y = \alpha + a'\beta + f_1(x_1) + \dots + f_d(x_d) + e$.
+
+    Each $f_j$ has mean zero over the rows; the verbs' ``term`` picks one. Splines minimise
+    $\sum_i w_i e_i^2 + \sum_j \lambda_j \int f_j''(x)^2 dx$, and their intervals come from lighter
+    penalties, whose bias is smaller.
+
+    Parameters
+    ----------
+    formula
+        ``"y ~ x + z"``, or ``"y ~ a + b | x + z"`` with linear terms left of the bar.
+    data
+        A table with those columns.
+    method
+        ``"spline"``: penalised cubic splines.
+    penalty
+        ``"reml"`` (restricted maximum likelihood, the default), ``"cv"``, $\lambda$ in the units
+        of the variables, or a mapping from variable to $\lambda$, with the others by REML.
+    knots
+        The most interior knots of each spline, or a mapping from variable to that. By default
+        they start at $3 n^{1/5}$ and double for as long as they limit a curve.
+    folds
+        With ``"cv"``, the number of random folds; by default one observation, or one cluster,
+        leaves at a time.
+    se
+        ``"robust"``, ``"classical"`` or ``"bootstrap"``.
+    draws
+        The number of bootstrap replicates; 0 skips them.
+    random_seed
+        For the folds and the replicates.
+    **survey
+        ``weights``, ``weight_type``, ``cluster``, ``strata``, ``replicate_weights``, ``subset``.
+
+    Examples
+    --------
+    >>> import bnpecon as bnp
+    >>> fit = additive("log_wage ~ gender + region | age + education", bnp.datasets.cps())
+    >>> fit["estimate"]["edf"].round().values
+    array([8., 9.])
+    """
+    sample = prepare(formula, data, family="any regression", **survey)
+    seed = resolve_seed(random_seed)
+    check_inference(sample, draws, se)
+    check_choice("method", method, ["spline"])
+    smoother = fit_penalised(
+        AdditiveSplines,
+        sample,
+        {"method": method, "se": se},
+        penalty="reml" if penalty is None else penalty,
+        knots=knots,
+        first_knots=round(3 * sample.design.observations**0.2),
+        folds=folds,
+        seed=seed,
+    )
+    return smoother.result(draws, seed)

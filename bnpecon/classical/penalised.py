@@ -1,0 +1,159 @@
+"""Penalised splines: the smoother, and the choice of its knots and penalties."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnpecon.classical.basis_smoother import BasisSmoother, check_size, observations, regressors
+from bnpecon.classical.engine.forms import penalised_curve
+from bnpecon.classical.engine.held_out import Criterion, grouped, within_bulk
+from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations
+from bnpecon.classical.engine.penalties import Penalised, cross_validated
+from bnpecon.classical.engine.placement import Support
+from bnpecon.classical.series import by_curve, read_folds
+from bnpecon.core.arrays import Bools, Floats
+from bnpecon.core.errors import (
+    ConvergenceWarning,
+    InputError,
+    check_choice,
+    check_count,
+    check_positive,
+    warn,
+)
+from bnpecon.intake import Sample
+
+Penalty = float | Mapping[str, float] | str
+
+_MOST_KNOTS = 1200
+
+
+class PenalisedSmoother(BasisSmoother):
+    r"""Minimises $\sum_i w_i (y_i - m(x_i))^2 + \sum_j \lambda_j \int f_j''(x)^2 dx$."""
+
+    def _components(self) -> pd.DataFrame:
+        curves = self.options["form"]["curves"]
+        knots = {name: len(c["breaks"]) for name, c in curves.items() if "breaks" in c}
+        table = self.term_freedom().to_frame("edf")
+        table["penalty"] = pd.Series(self.options["strengths"], list(knots), dtype=float)
+        return table.assign(knots=[knots.get(name, 0) for name in table.index])
+
+    def stored(self) -> dict[str, Any]:
+        table = self._components()
+        stored: dict[str, Any] = {name: ("variable", table[name].to_numpy()) for name in table}
+        stored["variable"] = ("variable", list(table.index))
+        return stored | {"cv_score": self._score(self.fit)}
+
+    def _score(self, fit: LeastSquares) -> float:
+        return Criterion(np.ones(len(self.sample), bool), groups=False)(fit)
+
+    def criterion(self) -> pd.DataFrame:
+        table, lines = self._components().dropna(), []
+        for which, (name, strength) in enumerate(table["penalty"].items()):
+            for factor in np.logspace(-3, 3, 25):
+                strengths = np.where(np.arange(len(table)) == which, factor, 1) * table["penalty"]
+                fit = LeastSquares(self.equations, list(strengths))
+                lines.append((name, strength * factor, self._score(fit)))
+        return pd.DataFrame(lines, columns=["variable", "value", "criterion"])
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "penalty": self.options["penalty"],
+            "effective degrees of freedom": float(self.fit.freedom.sum()),
+        } | super().facts()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"Smooth terms": self._components()}
+
+
+def fit_penalised(
+    kind: type[PenalisedSmoother],
+    sample: Sample,
+    options: dict[str, Any],
+    *,
+    penalty: Penalty,
+    knots: int | Mapping[str, int] | None,
+    first_knots: int,
+    folds: int | None,
+    seed: int,
+) -> PenalisedSmoother:
+    """A smoother with its penalties chosen, and with knots enough.
+
+    A curve whose ``knots`` are not given starts with ``first_knots``, and gets twice as many
+    for as long as they, and not its penalty, limit it.
+    """
+    rule, given = _read_penalty(sample, penalty, folds)
+    counts = {k: check_count("knots", n, 1) for k, n in by_curve(sample, "knots", knots).items()}
+    rows, model = observations(sample), regressors(sample)
+    supports = {name: Support(rows.points[name]) for name in model.curves}
+    growing = [name for name in supports if name not in counts]
+    counts = dict.fromkeys(growing, first_knots) | counts
+    searched = rows
+    if rule == "cv":
+        searched = grouped(rows, read_folds(sample, folds), np.random.default_rng(seed))
+    while True:
+        curves = {name: penalised_curve(each, counts[name]) for name, each in supports.items()}
+        form = {"curves": curves, "interactions": False}
+        expansion = model.expand(form)
+        check_size(expansion, len(rows.point_weight))
+        problem = Penalised(NormalEquations(expansion, rows))
+        names = [name for name, curve in curves.items() if "breaks" in curve]
+        free = np.array([name not in given for name in names], bool)
+        start = np.where(free, 10 * problem.balanced, [given.get(name, 0.0) for name in names])
+        strengths = _restricted_likelihood(problem, sample, start, free)
+        if rule == "cv":
+            equations = problem.equations
+            equations = equations if searched is rows else NormalEquations(expansion, searched)
+            criterion = Criterion(within_bulk(searched, supports))
+            strengths = cross_validated(equations, strengths, free, criterion)
+        freedom = problem.freedom(strengths)
+        tight = [
+            name
+            for name, used in zip(names, freedom, strict=True)
+            if name in growing
+            and counts[name] < min(len(supports[name]) - 2, _MOST_KNOTS)
+            and used > (0.7 if counts[name] < 100 else 0.3) * counts[name]
+        ]
+        if not tight:
+            break
+        counts |= {name: 2 * counts[name] for name in tight}
+    lighter = problem.with_freedom(strengths, 1.5 * freedom + 3)
+    tuning = {"form": form, "strengths": strengths.tolist(), "penalty": rule, "folds": folds}
+    smoother = kind(sample, options | tuning | {"twin": {"strengths": lighter.tolist()}})
+    smoother.rows, smoother.expansion, smoother.equations = rows, expansion, problem.equations
+    smoother.check_rank()
+    return smoother
+
+
+def _read_penalty(
+    sample: Sample, penalty: Penalty, folds: int | None
+) -> tuple[str, dict[str, float]]:
+    """The rule, and the strengths that are given."""
+    if folds is not None and not (isinstance(penalty, str) and penalty == "cv"):
+        raise InputError("folds needs penalty='cv'.")
+    if isinstance(penalty, str) or penalty is None:
+        check_choice("penalty", penalty, ["reml", "cv"])
+        return penalty, {}
+    given = by_curve(sample, "penalty", penalty)
+    return "given", {name: check_positive("penalty", each) for name, each in given.items()}
+
+
+def _restricted_likelihood(
+    problem: Penalised, sample: Sample, start: Floats, free: Bools
+) -> Floats:
+    sizes = np.full(len(start), sample.design.effective_size)
+    strengths, settled = problem.restricted_likelihood(start, free, sizes)
+    if sample.design.cluster is not None and free.any():
+        # Shocks that a cluster shares would pass for signal. A curve that has followed them
+        # hides some of their effect, so it is measured a second time.
+        for _ in range(2):
+            effects = problem.design_effects(strengths)
+            strengths, settled = problem.restricted_likelihood(strengths, free, sizes / effects)
+    if not settled:
+        warn(
+            "The penalties did not settle, which happens when one smooth variable is nearly a "
+            "function of the others. Drop one, or give penalty.",
+            ConvergenceWarning,
+        )
+    return strengths
