@@ -38,10 +38,19 @@ class Case:
 
 
 CASES = [
+    Case("normal_density", "y"),
+    Case("histogram", "y"),
+    Case("kernel_density", "y"),
+    Case("kernel_density", "y", {"bandwidth": "cv-ml"}),
+    Case("kernel_density", "y + x + g", {"bandwidth": "cv-ls"}),
+    Case("FiniteMixture", "y", {"components": 3}),
+    Case("FiniteMixture", "y + x", {"components": 2}),
+    Case("DirichletMixture", "y"),
+    Case("SmoothRegression", "y ~ x"),
+    Case("SmoothRegression", "y ~ a + g | x + z", {"varying": {"a": "x"}, "knots": 12}),
     Case("series_regression", "y ~ x + z + g"),
     Case("series_regression", "y ~ x + z", {"basis": "polynomial", "interactions": "total"}),
     Case("series_regression", "y ~ x + a + g", {"degree": 1}),
     Case("smoothing_spline", "y ~ x"),
     Case("additive", "y ~ a + g | x + z"),
-    # Case("kernel_density", "y"),
 ]

@@ -12,10 +12,15 @@ from bnpecon.results import Result, groups_of, options_of
 # By name, so that a verb imports only the estimator at hand. A key is a class's ``estimator``,
 # or "estimator/method" where the option ``method`` decides the class.
 EVALUATORS: dict[str, str] = {
+    "FiniteMixture": "models.mixture.posterior:FiniteMixturePosterior",
+    "DirichletMixture": "models.mixture.posterior:DirichletMixturePosterior",
+    "SmoothRegression": "models.smooth.posterior:SmoothPosterior",
     "series_regression": "classical.series:SeriesRegression",
     "smoothing_spline": "classical.smoothing_spline:SmoothingSpline",
     "additive": "classical.additive:AdditiveSplines",
-    # "kernel_density": "classical.kernel_density:KernelDensity",
+    "normal_density": "classical.normal_density:NormalDensity",
+    "histogram": "classical.histogram:Histogram",
+    "kernel_density": "classical.kernel_density_fit:KernelDensity",
 }
 
 

@@ -207,7 +207,7 @@ class Model(ABC):
         Verification
             With ``passed``, ``status`` and a ``table`` of differences in Monte Carlo errors.
         """
-        names = list(samplers) if isinstance(samplers, list | tuple | set) else [samplers]
+        names: list[Any] = [*samplers] if isinstance(samplers, list | tuple | set) else [samplers]
         for name in names:
             check_choice("sampler", name, SAMPLERS)
         if len(set(names)) < 2:
