@@ -15,6 +15,7 @@ EVALUATORS: dict[str, str] = {
     "FiniteMixture": "models.mixture.posterior:FiniteMixturePosterior",
     "DirichletMixture": "models.mixture.posterior:DirichletMixturePosterior",
     "SmoothRegression": "models.smooth.posterior:SmoothPosterior",
+    "kernel_regression": "classical.kernel_regression_fit:KernelRegression",
     "series_regression": "classical.series:SeriesRegression",
     "smoothing_spline": "classical.smoothing_spline:SmoothingSpline",
     "additive": "classical.additive:AdditiveSplines",

@@ -1,7 +1,17 @@
 """Kernel, series and semiparametric estimators."""
 
 from bnpecon.classical.additive import additive
+from bnpecon.classical.histogram import histogram
+from bnpecon.classical.kernel_density import kernel_density
+from bnpecon.classical.normal_density import normal_density
 from bnpecon.classical.series import series_regression
 from bnpecon.classical.smoothing_spline import smoothing_spline
 
-__all__ = ["additive", "series_regression", "smoothing_spline"]
+__all__ = [
+    "additive",
+    "histogram",
+    "kernel_density",
+    "normal_density",
+    "series_regression",
+    "smoothing_spline",
+]
