@@ -1,0 +1,1 @@
+"""Gaussian mixtures with a fixed number of components, or with a Dirichlet process prior."""

@@ -1,0 +1,205 @@
+"""What the two mixture models share: their chains, the mending of a run, and the result."""
+
+import copy
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import xarray as xr
+
+from bnpecon.core.arrays import Floats, Ints
+from bnpecon.core.errors import DataWarning, InputError, check_memory, warn
+from bnpecon.intake import Sample
+from bnpecon.intake.grids import default_grid
+from bnpecon.intake.storage import point_coordinates
+from bnpecon.models.mixture.data import Standardised
+from bnpecon.models.mixture.graph import Graph
+from bnpecon.models.model import Model
+from bnpecon.models.samplers.chains import Chain, Draws
+from bnpecon.models.samplers.diagnostics import diagnose
+from bnpecon.models.samplers.mixture.bins import Bins
+from bnpecon.models.samplers.mixture.chains import CollapsedChain, GibbsChain, ladder
+from bnpecon.models.samplers.mixture.evaluate import density, occupied
+from bnpecon.models.samplers.mixture.start import lengthened, starting_point
+from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture
+
+_BIN_ERROR = 0.07
+_CHECKED_DRAWS = 64
+_STUCK = 0.01  # effective draws per draw
+_MOST_RESTARTS = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a run is set up. A run that shows its plan to be inadequate starts again."""
+
+    components: int
+    bins: Bins | None = None
+    pool: list[Mixture] = field(default_factory=list)
+    """States of an earlier run that got stuck. If there are any, chains are tempered."""
+    restarts: int = 0
+
+
+class MixtureModel(Model):
+    """A Gaussian mixture for one or more continuous variables."""
+
+    _tune: ClassVar = {"collapsed": 200, "gibbs": 2000, "nuts": 500}
+    _longest: ClassVar = {"collapsed": 32, "gibbs": 512, "nuts": 4}
+    _watch_grid = True
+    _concentration = 1.0
+
+    def _read(self, sample: Sample) -> None:
+        sample.require_continuous(type(self).__name__)
+        if sample.censored is not None and sample.censored.all():
+            raise InputError("Every row is at or above its top_code. Check the limit's scale.")
+        self.sample, self._data = sample, Standardised(sample)
+        for sentence in self._data.point_masses():
+            warn(sentence, DataWarning)
+
+    @abstractmethod
+    def _hyperparameters(self) -> Hyperparameters:
+        """The prior in standard units, for the plan's number of components."""
+
+    @abstractmethod
+    def _order(self, drawn: Draws) -> Ints:
+        """The order (chain, draw, component) in which components are reported."""
+
+    def _sticks_needed(self, drawn: Draws) -> int:
+        """The number of components to go on with."""
+        return self._plan.components
+
+    def _adopt(self, plan: Plan) -> None:
+        size = len(self.sample.smooth)
+        check_memory(4000 * plan.components * (size + 1) ** 2, "The draws", "Use fewer components.")
+        self._plan = plan
+        self._prior = self._hyperparameters()
+        self.__dict__.pop("_bins", None)
+
+    @cached_property
+    def _bins(self) -> Bins:
+        # Even a component of few rows is seldom narrower than a third of the prior scale's root.
+        narrow = self._prior.scale.min() < 0.5 and len(self.sample.smooth) == 1
+        return self._plan.bins or Bins.uniform(self._data.cells, int(narrow))
+
+    @property
+    def _graph(self) -> Graph:
+        return Graph(self._data, self._prior, self._concentration)
+
+    def pymc_model(self) -> Any:
+        """The model as a plain ``pm.Model``, to sample or to extend.
+
+        It has ``weight``, ``mu`` and ``sigma`` by ``component``, in no particular order. Beyond
+        20,000 distinct rows, the observed variable is the weighted nodes of fine bins.
+        """
+        return self._graph.model()
+
+    def _nuts_model(self) -> Any:
+        return self._graph.model(self._bins.nodes)
+
+    def _start(self, rng: np.random.Generator) -> Mixture:
+        return starting_point(self._bins.nodes, self._prior, self._concentration, rng)
+
+    def _chain(self, sampler: str, rng: np.random.Generator) -> Chain:
+        if sampler == "gibbs":
+            return GibbsChain(self._data.cells, self._prior, self._start(rng), rng)
+        nodes, pool = self._bins.nodes, self._plan.pool
+        if not pool:
+            return CollapsedChain(nodes, self._prior, [self._start(rng)], np.ones(1), rng)
+        heats = ladder(nodes)
+        chosen = np.resize(rng.permutation(len(pool)), len(heats))
+        replicas = [lengthened(pool[each], self._plan.components) for each in chosen]
+        return CollapsedChain(nodes, self._prior, replicas, heats, rng)
+
+    def _nuts_options(self, rng: np.random.Generator, chains: int) -> dict[str, Any]:
+        starts = [self._graph.initial_values(self._start(rng)) for _ in range(chains)]
+        return {"init": "adapt_diag", "initvals": starts, "target_accept": 0.9}
+
+    def _from_pymc(self, drawn: Draws) -> Draws:
+        drawn = self._graph.translated(drawn)
+        # The seed comes from the draws, so that it is the same whenever they are.
+        rng = np.random.default_rng(drawn["normals"][:, -1].ravel().view(np.uint64))
+        counts = occupied(Mixture.from_draws(drawn), self._bins.nodes, rng)
+        return drawn | {"occupied": counts.reshape(drawn["concentration"].shape)}
+
+    def _density(self, drawn: Draws, points: Floats) -> Floats:
+        """The density in standard units, as (point, chain, draw)."""
+        values = density(Mixture.from_draws(drawn), points)
+        return values.T.reshape(-1, *drawn["concentration"].shape)
+
+    @cached_property
+    def _grid(self) -> dict[str, Floats]:
+        return dict(default_grid(self.sample, self.sample.smooth))
+
+    def _watched(self, drawn: Draws) -> Draws:
+        data, points = self._data, self._data.landmarks
+        if self._watch_grid:
+            points = np.hstack([points, data.points(list(self._grid.values()))])
+        values = self._density(drawn, points) / data.unit.prod()
+        places = data.centre + data.unit * points.T
+        labels = [", ".join(f"{value:.12g}" for value in place.round(12)) for place in places]
+        return {f"density at {label}": each for label, each in zip(labels, values, strict=True)}
+
+    def _mended(self, sampler: str, drawn: Draws, converged: bool) -> Self | None:
+        plan, draws = self._plan, Mixture.from_draws(drawn)
+        spaced = np.linspace(0, len(draws.weight) - 1, _CHECKED_DRAWS).astype(int)
+        changes: dict[str, Any] = {}
+        if (needed := self._sticks_needed(drawn)) > plan.components:
+            changes["components"] = needed
+        if sampler != "gibbs" and self._bins.error(draws.take(spaced)) > _BIN_ERROR:
+            changes["bins"] = self._bins.refined(draws.take(spaced), _BIN_ERROR / 3)
+        long_enough = drawn["weight"].shape[1] >= 150
+        if (
+            sampler == "collapsed"
+            and not converged
+            and long_enough
+            and plan.restarts < _MOST_RESTARTS
+        ):
+            effective = diagnose(self._density(drawn, self._data.landmarks)).ess_bulk
+            if effective < _STUCK * len(draws.weight):
+                ends = zip(*(drawn[name][:, -1] for name in Mixture._fields), strict=True)
+                changes["pool"] = [Mixture(w, normals, np.array([c])) for w, normals, c in ends]
+                changes["restarts"] = plan.restarts + 1
+        if not changes:
+            return None
+        model = copy.copy(self)
+        model._adopt(replace(plan, **changes))
+        return model
+
+    def _on(self, sample: Sample) -> tuple[Self, list[str]]:
+        model = copy.copy(self)
+        model.sample, model._data, model._watch_grid = sample, Standardised(sample), False
+        model._adopt(Plan(self._plan.components))
+        return model, []
+
+    def _posterior(self, drawn: Draws) -> xr.Dataset:
+        data, order = self._data, self._order(drawn)
+        weight = np.take_along_axis(drawn["weight"], order, axis=2)
+        normals = np.take_along_axis(drawn["normals"], order[..., None, None], axis=2)
+        mixture = Mixture(weight, normals, drawn["concentration"])
+        spread = np.sqrt(np.square(normals[..., :-1, :]).sum(axis=-2))
+        dims, names = ("chain", "draw", "component"), [v.name for v in self.sample.smooth]
+        group = xr.Dataset(
+            {
+                "weight": (dims, weight),
+                "mu": ((*dims, "variable"), data.centre + data.unit * mixture.mean),
+                "sigma": ((*dims, "variable"), data.unit * spread),
+                "occupied": (dims[:2], drawn["occupied"]),
+            },
+            {"component": np.arange(weight.shape[2]), "variable": names},
+        )
+        if len(names) == 1:
+            group = group.squeeze("variable", drop=True)
+        else:
+            correlation = mixture.covariance / (spread[..., None] * spread[..., None, :])
+            group["correlation"] = ((*dims, "variable", "other_variable"), correlation)
+            group = group.assign_coords(other_variable=names)
+        if self._prior.concentration_shape:
+            group["concentration"] = (dims[:2], drawn["concentration"])
+        values = density(Mixture.from_draws(drawn), data.points(list(self._grid.values())))
+        values = self._evaluator(self.sample, self.options, group).correct(
+            values / data.unit.prod()
+        )
+        group["density"] = ((*dims[:2], "point"), values.reshape(*weight.shape[:2], -1))
+        return group.assign_coords(point_coordinates(self.sample, self._grid))

@@ -1,0 +1,118 @@
+"""A few weighted nodes that stand in for many rows.
+
+Each bin's rows are replaced by the two-point Gauss rule of their own distribution, which has
+their first three moments. The log likelihood is then exact wherever the log density is cubic
+within bins, and its error falls with the fourth power of their width.
+
+The error is measured, not assumed. If it has standard deviation s over the posterior, then by
+Cauchy-Schwarz no posterior mean moves by more than about s posterior standard deviations.
+"""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bnpecon.core.arrays import Floats, Ints
+from bnpecon.models.samplers.mixture.evaluate import cell_log_likelihood
+from bnpecon.models.samplers.mixture.state import Cells, Mixture
+
+# In robust standard deviations. Bins widen beyond _REACH, so that long tails need few.
+_WIDTH = 0.4
+_REACH = 8.0
+
+
+def lattice(points: Floats, level: Ints | int) -> Floats:
+    """The coordinates of each point's bin, when bins have been halved ``level`` times."""
+    return np.asarray(np.floor(np.ldexp(np.arcsinh(points / _REACH) * (_REACH / _WIDTH), level)))
+
+
+def _group(cells: Cells, level: Ints) -> Ints:
+    """Number the bins, those of values before those of limits."""
+    censored = np.arange(len(level)) >= cells.observed
+    keys = (*lattice(cells.points, level), level, censored)
+    # One variable arrives sorted, so that its bins are runs.
+    order = np.lexsort(keys) if len(cells.axes) > 1 else np.arange(len(level))
+    opens = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    group = np.zeros(len(level), np.int64)
+    group[order[1:]] = np.cumsum(opens)
+    return group
+
+
+def _gauss_rule(points: Floats, power: Floats, group: Ints) -> tuple[Floats, Floats]:
+    """Nodes (bin, corner, D) and their powers: a two-point rule along each principal axis."""
+    total = np.bincount(group, power)
+
+    def average(rows: Floats) -> Floats:
+        return np.column_stack([np.bincount(group, power * row) / total for row in rows])
+
+    size, centre = len(points), average(points)
+    gaps = points - centre.T[:, group]
+    spread = np.stack([average(gaps * gap) for gap in gaps], axis=1)
+    variance, axes = np.linalg.eigh(spread)
+    along = np.einsum("jab,aj->bj", axes[group], gaps)
+    variance = np.maximum(variance, 1e-30)
+    lean = average(along * along * along) / (2 * variance)
+    reach = np.sqrt(lean**2 + variance)
+    signs = np.array(list(itertools.product((-1.0, 1.0), repeat=size)))
+    offsets = lean[:, None] + signs * reach[:, None]
+    shares = (0.5 - 0.5 * signs * (lean / reach)[:, None]).prod(axis=2)
+    return centre[:, None] + offsets @ axes.swapaxes(1, 2), total[:, None] * shares
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Cells in standard units, and how often each one's bin has been halved."""
+
+    cells: Cells
+    level: Ints
+
+    @classmethod
+    def uniform(cls, cells: Cells, level: int = 0) -> "Bins":
+        """Bins that have all been halved ``level`` times."""
+        return cls(cells, np.full(len(cells.power), level))
+
+    @cached_property
+    def _reduced(self) -> tuple[Cells, Ints, Ints]:
+        """The nodes, their bins, and the cells' bins. Bins with few cells keep them."""
+        cells, group = self.cells, _group(self.cells, self.level)
+        crowded = np.bincount(group) > 2 ** len(cells.axes)
+        if not crowded.any():
+            return cells, group, group
+        nodes, powers = _gauss_rule(cells.points, cells.power, group)
+        kept = ~crowded[group]
+        owner = np.r_[group[kept], np.repeat(np.flatnonzero(crowded), powers.shape[1])]
+        points = np.vstack([cells.points[:, kept].T, nodes[crowded].reshape(-1, len(cells.axes))])
+        power = np.r_[cells.power[kept], powers[crowded].ravel()]
+        order = np.argsort(owner, kind="stable")
+        order = order[power[order] > 0]
+        observed = np.count_nonzero(owner[order] <= group[: cells.observed].max(initial=-1))
+        reduced = Cells(points[order].T.copy(), power[order], int(observed), cells.axes)
+        return reduced, owner[order], group
+
+    @property
+    def nodes(self) -> Cells:
+        """What the sampler sees."""
+        return self._reduced[0]
+
+    def error(self, draws: Mixture) -> float:
+        """The standard deviation, over draws, of the error of the log likelihood."""
+        return float(self._errors(draws).sum(axis=0).std())
+
+    def _errors(self, draws: Mixture) -> Floats:
+        """The error of the log likelihood, as (bin, draw)."""
+        nodes, owner, group = self._reduced
+        errors = np.zeros((group.max() + 1, len(draws.weight)))
+        for cells, bins, sign in ((nodes, owner, 1), (self.cells, group, -1)):
+            for draw, terms in enumerate(cell_log_likelihood(draws, cells) * cells.power):
+                errors[:, draw] += sign * np.bincount(bins, terms, len(errors))
+        return errors
+
+    def refined(self, draws: Mixture, tolerance: float) -> "Bins":
+        """Halve the worst bins until the error's standard deviation is within the tolerance."""
+        bins = self
+        while (errors := bins._errors(draws)).sum(axis=0).std() > tolerance:
+            blame = errors.std(axis=1)
+            bins = replace(bins, level=bins.level + (blame > blame.max() / 8)[bins._reduced[2]])
+        return bins

@@ -1,0 +1,110 @@
+"""The two hand-written samplers as chains that can be resumed."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bnpecon.core.arrays import Floats, Ints
+from bnpecon.models.samplers.chains import Draws
+from bnpecon.models.samplers.mixture import collapsed, gibbs
+from bnpecon.models.samplers.mixture.state import Cells, Hyperparameters, Mixture
+
+_MOVES_PER_DRAW = {"walk": 18, "redraw": 18, "transfer": 8, "resplit": 56, "swap": 8, "tail": 2}
+# Densities of a component at a cell that take about 0.1 s.
+_CHUNK_WORK = 5e7
+# The ratio of neighbouring heats, at which about a third of exchanges succeed.
+_COOLING = 0.55
+
+
+def schedule(prior: Hyperparameters) -> Ints:
+    """The moves between two draws, evenly interleaved. More components get more of them."""
+    components, size = prior.mean.shape
+    counts = {name: count * size for name, count in _MOVES_PER_DRAW.items()}
+    if not prior.sticks:
+        counts = {name: max(count * components // 5, 1) for name, count in counts.items()}
+        counts |= {"tail": 0, "swap": 0 if prior.is_exchangeable else counts["swap"]}
+    moves = np.repeat([collapsed.MOVES.index(name) for name in counts], list(counts.values()))
+    times = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in counts.values()])
+    return moves[np.argsort(times, kind="stable")].astype(np.int64)
+
+
+def ladder(cells: Cells) -> Floats:
+    """Heats from one down to where the likelihood is that of about a hundred rows."""
+    rungs = max(int(np.log(cells.power.sum() / 100) / -np.log(_COOLING)), 2)
+    return _COOLING ** np.arange(rungs + 1.0)
+
+
+@dataclass
+class CollapsedChain:
+    """The collapsed sampler, alone or with hotter replicas that carry it between modes.
+
+    Replica r targets the prior times the likelihood to the power ``heats[r]``. After each draw
+    the even or the odd neighbours, in turn, offer to exchange states (Syed et al. 2022).
+    """
+
+    cells: Cells
+    prior: Hyperparameters
+    replicas: list[Mixture]
+    heats: Floats
+    rng: np.random.Generator
+    _turn: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        self._work = collapsed.Workspace.allocate(self.cells, self.replicas[0])
+        self._schedule = schedule(self.prior)
+
+    @property
+    def chunk(self) -> int:
+        per_step = (len(self.cells.power) + 100) * (4 + len(self.prior.shape) / 5)
+        return max(int(_CHUNK_WORK / (per_step * len(self._schedule) * len(self.heats))), 1)
+
+    def advance(self, draws: int, tuning: bool) -> Draws:
+        trace = self.replicas[0].empty_trace(draws)
+        if len(self.heats) == 1:
+            self._move(0, trace)
+        else:
+            for row in trace:
+                row[:] = self._temper()
+        return self.replicas[0].unpack(trace)
+
+    def _move(self, replica: int, trace: Floats) -> None:
+        state, heat = self.replicas[replica], self.heats[replica]
+        collapsed.advance(
+            self.cells, self.prior, state, self._work, self._schedule, heat, self.rng, trace
+        )
+
+    def _temper(self) -> Floats:
+        replicas, heats = self.replicas, self.heats
+        trace = replicas[0].empty_trace(len(heats))
+        for replica in range(len(heats)):
+            self._move(replica, trace[replica : replica + 1])
+        self._turn ^= 1
+        gains = -np.diff(heats) * np.diff(trace[:, 0])
+        for cold in np.flatnonzero(np.log(self.rng.random(len(gains))) < gains):
+            if cold % 2 == self._turn:
+                replicas[cold], replicas[cold + 1] = replicas[cold + 1], replicas[cold]
+        return trace[0]
+
+
+@dataclass
+class GibbsChain:
+    """The conjugate sweep."""
+
+    cells: Cells
+    prior: Hyperparameters
+    state: Mixture
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self._work = gibbs.Workspace.allocate(self.cells, self.state)
+
+    @property
+    def chunk(self) -> int:
+        censored = self.cells.power[self.cells.observed :].sum()
+        work = (len(self.cells.power) + 100) * (len(self.prior.shape) + 10) * 3 + 20 * censored
+        return max(int(_CHUNK_WORK / work), 1)
+
+    def advance(self, draws: int, tuning: bool) -> Draws:
+        trace = self.state.empty_trace(draws)
+        gibbs.advance(self.cells, self.prior, self.state, self._work, self.rng, trace)
+        return self.state.unpack(trace)

@@ -1,0 +1,69 @@
+"""Linear algebra on one component's tiny matrices, in loops that neither allocate nor call LAPACK."""
+
+import math
+
+import numpy as np
+
+from bnpecon.core.arrays import Floats
+from bnpecon.models.samplers.mixture.jit import internal
+from bnpecon.models.samplers.mixture.state import Axes
+
+
+@internal
+def invert(axes: Axes, factor: Floats, inverse: Floats) -> float:
+    """Invert the upper triangle of ``factor``, and return the log of its determinant."""
+    size, determinant = len(axes), 1.0
+    for column in range(size):
+        determinant *= factor[column, column]
+        inverse[column, column] = 1.0 / factor[column, column]
+        for row in range(column):
+            total = 0.0
+            for k in range(row, column):
+                total += inverse[row, k] * factor[k, column]
+            inverse[row, column] = -total * inverse[column, column]
+    return math.log(determinant)
+
+
+@internal
+def cholesky(axes: Axes, matrix: Floats) -> bool:
+    """Replace the upper triangle of ``matrix`` by its Cholesky factor, if it has one."""
+    size = len(axes)
+    for row in range(size):
+        for column in range(row, size):
+            total = matrix[row, column]
+            for k in range(row):
+                total -= matrix[k, row] * matrix[k, column]
+            if column > row:
+                matrix[row, column] = total / matrix[row, row]
+            elif total > 0.0:
+                matrix[row, row] = math.sqrt(total)
+            else:
+                return False
+    return True
+
+
+@internal
+def covariance(factor: Floats, row: int, column: int) -> float:
+    """One entry of U'U, for row <= column."""
+    total = 0.0
+    for k in range(row + 1):
+        total += factor[k, row] * factor[k, column]
+    return total
+
+
+@internal
+def inverse_wishart(axes: Axes, factor: Floats, shape: float, rng: np.random.Generator) -> None:
+    """Turn the Cholesky factor of a scale matrix into that of an inverse-Wishart draw.
+
+    The draw has 2 ``shape`` + D - 1 degrees of freedom. With Bartlett's decomposition of the
+    standard Wishart as A A', A upper triangular, the new factor solves A U = ``factor``.
+    """
+    size = len(axes)
+    for row in range(size - 1, -1, -1):
+        for k in range(row + 1, size):
+            entry = rng.standard_normal()
+            for column in range(k, size):
+                factor[row, column] -= entry * factor[k, column]
+        root = math.sqrt(2.0 * rng.standard_gamma(shape + 0.5 * row))
+        for column in range(row, size):
+            factor[row, column] /= root
