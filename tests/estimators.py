@@ -43,6 +43,8 @@ CASES = [
     Case("kernel_density", "y"),
     Case("kernel_density", "y", {"bandwidth": "cv-ml"}),
     Case("kernel_density", "y + x + g", {"bandwidth": "cv-ls"}),
+    Case("kernel_regression", "y ~ x + g"),
+    Case("kernel_regression", "y ~ x + z", {"kernel": "biweight", "bandwidth": "rule-of-thumb"}),
     Case("FiniteMixture", "y", {"components": 3}),
     Case("FiniteMixture", "y + x", {"components": 2}),
     Case("DirichletMixture", "y"),

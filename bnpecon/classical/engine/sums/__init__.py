@@ -1,6 +1,6 @@
 """Exact kernel-weighted sums of many columns, for mixed variables in any number of dimensions."""
 
-from bnpecon.classical.engine.sums.cloud import Cloud, distinct
+from bnpecon.classical.engine.sums.cloud import Cloud
 from bnpecon.classical.engine.sums.pairs import polynomial_weights
 from bnpecon.classical.engine.sums.planning import effort, kernel_sums
 from bnpecon.classical.engine.sums.product import (
@@ -25,7 +25,6 @@ __all__ = [
     "Moments",
     "Power",
     "ProductKernel",
-    "distinct",
     "effort",
     "kernel_sums",
     "moments_of",

@@ -1,0 +1,109 @@
+"""Local fits to many untied rows: binned where the data are dense, and exact where they are not."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bnpecon.classical.engine.local.fit import LocalFit, Reading
+from bnpecon.classical.engine.local.mesh import Mesh
+from bnpecon.classical.engine.local.table import Table
+from bnpecon.classical.engine.sums import (
+    CONTINUOUS,
+    Cloud,
+    Power,
+    ProductKernel,
+    effort,
+)
+from bnpecon.core.arrays import Floats
+
+_FEW_TARGETS = 4096
+_FEW_LEVELS = 200
+# Nanoseconds of exact sums: always affordable, and affordable for a kernel with corners.
+_CHEAP, _BEARABLE = 1e8, 4e9
+
+
+def mesh_steps(table: Table, kernel: ProductKernel, fineness: tuple[float, float]) -> Floats:
+    """Return the steps of a mesh, all zero if it would need more than two variables.
+
+    `fineness` gives the steps to a bandwidth when one variable is binned, and when two are.
+    """
+    bandwidths, cloud = np.array(kernel.bandwidths), table.cloud
+    untied = (np.array(kernel.kinds) == CONTINUOUS) & (np.array(cloud.varieties) > _FEW_LEVELS)
+    if not 1 <= untied.sum() <= 2:
+        return np.zeros(len(untied))
+    return untied * np.minimum(bandwidths, table.scales / 2) / fineness[untied.sum() - 1]
+
+
+def local_fit(table: Table, kernel: ProductKernel, powers: tuple[Power, ...]) -> LocalFit:
+    """Return the exact fit where that is quick, and else the binned one if it is quicker."""
+    exact = LocalFit(table, kernel, powers)
+    work = effort(kernel, table.cloud, table.cloud, exact.system.moments)
+    smooth = kernel.shape.smoothness > 1
+    if work < _CHEAP or not (steps := mesh_steps(table, kernel, (20 if smooth else 60, 6))).any():
+        return exact
+    mesh = Mesh(table.cloud, table.origins(steps), steps)
+    # Nodes that far outnumber the points mean windows so narrow that exact sums are quick.
+    if len(mesh.nodes) > max(2 * len(table.cloud), 2**18):
+        return exact
+    return BinnedFit(table, kernel, powers, mesh)
+
+
+class BinnedFit(LocalFit):
+    """A fit from the nodes of a mesh.
+
+    Binning errs by a small share of a standard error. That matters only where few observations
+    are near, so values that rest on fewer than `crowd` are worked out from the rows.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        kernel: ProductKernel,
+        powers: tuple[Power, ...],
+        mesh: Mesh,
+        crowd: float = 50,
+        columns: Floats | None = None,
+    ) -> None:
+        super().__init__(table, kernel, powers)
+        self.mesh, self.crowd, self.exact = mesh, crowd, LocalFit(table, kernel, powers)
+        self.columns = mesh.spread(table.columns) if columns is None else columns
+
+    @property
+    def sources(self) -> tuple[Cloud, Floats]:
+        return self.mesh.nodes, self.columns
+
+    def read(self, targets: Cloud, axis: int | None = None) -> Reading:
+        if self.kernel.shape.smoothness < np.inf and (
+            effort(self.kernel, self.table.cloud, targets, self.system.moments) < _BEARABLE
+        ):
+            return self.exact.read(targets, axis)
+        if len(targets) <= _FEW_TARGETS:
+            return self._mended(self._where_dense(targets, axis), targets, axis)
+        return self._through(Mesh(targets, self.mesh.origins, self.mesh.steps), targets, axis)
+
+    @cached_property
+    def own(self) -> Reading:
+        return self._through(self.mesh, self.table.cloud, None)
+
+    def _where_dense(self, targets: Cloud, axis: int | None) -> Reading:
+        sums = self.sums(targets)
+        reading, crowd = self._read(targets, sums, axis), self.crowd * self.table.typical
+        reading.values[:, (sums[:, 0] < crowd) | (reading.leverage * crowd > 2)] = np.nan
+        return reading
+
+    def _through(self, mesh: Mesh, targets: Cloud, axis: int | None) -> Reading:
+        values, leverage, lowered = self._where_dense(mesh.nodes, axis)
+        carried = mesh.interpolate(np.vstack([leverage, values]))
+        if lowered.any():
+            lowered = mesh.interpolate(lowered[None] * 1.0)[0] > 0.5
+        else:
+            lowered = np.zeros(len(targets), dtype=np.bool_)
+        return self._mended(Reading(carried[1:], carried[0], lowered), targets, axis)
+
+    def _mended(self, reading: Reading, targets: Cloud, axis: int | None) -> Reading:
+        if len(sparse := np.flatnonzero(np.isnan(reading.values[0]))):
+            for whole, part in zip(
+                reading, self.exact.read(targets.take(sparse), axis), strict=True
+            ):
+                whole[..., sparse] = part
+        return reading

@@ -1,0 +1,192 @@
+"""The search for a regression's bandwidths: global on a cheap stand-in, then exact nearby."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bnpecon.classical.engine.local.binned import BinnedFit, mesh_steps
+from bnpecon.classical.engine.local.fit import LocalFit
+from bnpecon.classical.engine.local.mesh import Mesh
+from bnpecon.classical.engine.local.model import LocalModel
+from bnpecon.classical.engine.local.table import Table
+from bnpecon.classical.engine.search import (
+    Categorical,
+    Continuous,
+    Criterion,
+    Dimension,
+    minimise,
+    refine,
+)
+from bnpecon.core.arrays import Bools, Floats
+from bnpecon.core.progress import progress
+
+Score = Callable[[LocalFit], float]
+
+# Nanoseconds for one score that a global search can afford, and that a descent can.
+_INSTANT, _QUICK, _AFFORDABLE = 6e5, 3e6, 4e7
+_COARSE_POINTS = 600
+
+
+def pilot_bandwidths(model: LocalModel, table: Table) -> Floats:
+    """Return bandwidths of the usual size, at which to judge how long a fit takes."""
+    rate = table.observations ** (-1 / (4 + model.continuous.sum()))
+    return np.where(model.continuous, table.scales * rate, 0.5)
+
+
+def coarse_steps(model: LocalModel, table: Table) -> Floats:
+    """Return steps to round the numbers to; all zero if more than two would need it."""
+    spans, scales = np.ptp(table.limits, axis=1), table.scales
+    untied = model.continuous & (np.array(table.cloud.varieties) > 64)
+    if untied.sum() > 2:
+        return np.zeros(len(untied))
+    nodes = 48 * np.clip(table.observations / 2000, 1, 64) ** (1 / 6)
+    nodes *= 4 if len(untied) == 1 else 1
+    return untied * np.clip(spans / nodes, 3 * scales / nodes, 12 * scales / nodes)
+
+
+def subsample(table: Table, size: int) -> tuple[Table, float]:
+    """Return a fixed random choice of the units, and its share of the observations."""
+    if len(table.weight) <= size:
+        return table, 1.0
+    part = table.take(np.sort(np.random.default_rng(0).choice(len(table.weight), size, False)))
+    return part, part.observations / table.observations
+
+
+def rescaled(
+    model: LocalModel, table: Table, bandwidths: Floats, share: float, extra: int = 0
+) -> Floats:
+    """Carry bandwidths from a share of the observations to all, at their asymptotic rates.
+
+    Only variables that are really smoothed slow the rate. `extra` is two for slopes.
+    """
+    smoothed = np.count_nonzero(model.continuous & (bandwidths < 2 * table.scales))
+    factor = share ** (1 / (2 * model.order + smoothed + extra))
+    # Lambda shrinks as the bias does, but one, which pools the categories, must stay one.
+    odds = np.where(model.continuous, 0.0, bandwidths)
+    shrunk = odds * factor**model.order
+    return np.where(model.continuous, bandwidths * factor, shrunk / (shrunk + 1 - odds))
+
+
+class Search:
+    """The bandwidths that minimise a score, among those left as NaN in `given`."""
+
+    def __init__(self, model: LocalModel, table: Table, given: Floats, score: Score) -> None:
+        self.model, self.given, self.score = model, given, score
+        self.free: Bools = np.isnan(given)
+        self.merged = table.merged()
+        # Observations of unequal weight at one point leave it unequally.
+        alike = table.group is not None or np.ptp(table.single) <= 1e-12 * table.typical
+        self.table = self.merged if alike else table
+        self.least = model.least_bandwidths(table)
+        self.rough = model.shape.smoothness < 2
+
+    def run(self) -> Floats:
+        model, merged = self.model, self.merged
+        usual = np.where(self.free, pilot_bandwidths(model, merged), self.given)
+        cost, steps = model.cost(merged, usual), coarse_steps(model, merged)
+        if cost < _INSTANT or (self.free.sum() == 1 and cost < _QUICK):
+            found = self._global(merged)
+            return found if merged is self.table else self._polish(found)
+        if steps.any():
+            return self._polish(self._on_lattice(steps))
+        if cost < _QUICK:
+            return self._polish(self._global(merged))
+        part, share = subsample(merged, _COARSE_POINTS)
+        found = np.where(self.free, rescaled(model, merged, self._global(part), share), self.given)
+        return self._refine(self._exact(self.table), found, step=0.2, escape=share < 1)
+
+    def criterion_near(self, bandwidths: Floats) -> tuple[Criterion, bool]:
+        """Return the score as a function of all bandwidths, and whether it is exact.
+
+        Where exact scores are slow, it is accurate from half these bandwidths up.
+        """
+        model, table = self.model, self.table
+        steps = mesh_steps(table, model.kernel(bandwidths), (12, 4))
+        quick = _AFFORDABLE if self.rough or table.group is not None else _QUICK
+        if not steps.any() or model.cost(table, bandwidths) < quick:
+            return self._exact(table), True
+        if table.group is not None:
+            return self._exact(table.rounded(steps).merged()), False
+        mesh = Mesh(table.cloud, table.origins(steps), steps)
+        columns = mesh.spread(table.columns)
+        return (
+            lambda h: self.score(BinnedFit(table, model.kernel(h), model.powers, mesh, 4, columns)),
+            False,
+        )
+
+    def _exact(self, table: Table) -> Criterion:
+        return lambda bandwidths: self.score(self.model.fit(table, bandwidths))
+
+    def _on_lattice(self, steps: Floats) -> Floats:
+        """Search rounded data, more finely where the answer is no wider than a step."""
+        while True:
+            coarse = self.merged.rounded(steps).merged()
+            found = self._global(coarse, steps)
+            unresolved = self.free & (found < steps) & (steps > self.least)
+            if not unresolved.any() or self.model.cost(coarse, found) > _AFFORDABLE:
+                return found
+            steps = np.where(unresolved, steps / 4, steps)
+
+    def _polish(self, found: Floats) -> Floats:
+        criterion, exact = self.criterion_near(found)
+        better = self._refine(criterion, found, rough=self.rough and exact)
+        if exact or (better >= found / 2)[self.model.continuous].all():
+            return better
+        return self._polish(better)
+
+    def _dimensions(self, steps: Floats | float = 0.0) -> list[Dimension]:
+        table, count = self.merged, max(int(self.model.continuous.sum()), 1)
+        least = np.maximum(self.least, steps / 2)
+        # Below this a window holds too few observations to be worth a scan.
+        smallest = table.scales * min(0.06, 2 * table.observations ** (-1 / count))
+        return [
+            Continuous(table.scales[axis], least[axis], np.inf, smallest[axis])
+            if self.model.continuous[axis]
+            else Categorical()
+            for axis in np.flatnonzero(self.free)
+        ]
+
+    def _filled(self, chosen: Floats) -> Floats:
+        bandwidths = self.given.copy()
+        bandwidths[self.free] = chosen
+        return bandwidths
+
+    def _global(self, table: Table, steps: Floats | None = None) -> Floats:
+        criterion, final = self._exact(table), table is self.table
+        found = minimise(
+            lambda chosen: criterion(self._filled(chosen)),
+            self._dimensions(0.0 if steps is None else steps),
+            rough=self.rough and final,
+            tolerance=1e-3 if final else 1e-2,
+        )
+        return self._filled(found.bandwidths)
+
+    def _refine(
+        self,
+        criterion: Criterion,
+        start: Floats,
+        step: float = 0.05,
+        escape: bool = False,
+        rough: bool = False,
+    ) -> Floats:
+        size = int(self.free.sum())
+        expected = (size + 1) * (size + 2) * (3 if escape else 1.5) + 15 * size * escape
+        with progress("Choosing bandwidths", expected) as advance:
+
+            def watched(chosen: Floats) -> float:
+                advance(1)
+                return criterion(self._filled(chosen))
+
+            dimensions = self._dimensions()
+            found = refine(
+                watched, dimensions, start[self.free], step=step, escape=escape, rough=rough
+            )
+        return self._filled(found.bandwidths)
+
+
+def stand_in(model: LocalModel, table: Table, steps: Floats) -> Table:
+    """Return the table merged, without groups, and rounded to `steps` if it is large."""
+    table = replace(table, group=None)
+    large = model.cost(table, pilot_bandwidths(model, table)) > _AFFORDABLE
+    return (table.rounded(steps) if large and steps.any() else table).merged()

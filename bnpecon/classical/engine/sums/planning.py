@@ -1,0 +1,106 @@
+"""Cut a kernel sum into regions, and give each to the method that is cheapest there."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from bnpecon.classical.engine.sums.cloud import Cloud
+from bnpecon.classical.engine.sums.lattice import add_lattice_sums, lattice_effort
+from bnpecon.classical.engine.sums.pairs import pair_effort, pair_tasks
+from bnpecon.classical.engine.sums.product import Moments, ProductKernel
+from bnpecon.core.arrays import Floats, Ints
+from bnpecon.core.progress import progress
+from bnpecon.core.threads import get_threads, parallel_map
+
+# Nanoseconds of work above which cutting a region pays, and progress is worth showing.
+_WORTH_CUTTING, _LONG = 2e7, 2e9
+
+
+def effort(kernel: ProductKernel, sources: Cloud, targets: Cloud, moments: Moments) -> float:
+    """Return about how many nanoseconds of one core `kernel_sums` takes, at most."""
+    pairs = pair_effort(kernel, sources, len(targets), moments)
+    return min(pairs, lattice_effort(sources, targets, moments))
+
+
+def kernel_sums(
+    kernel: ProductKernel, sources: Cloud, columns: Floats, targets: Cloud, moments: Moments
+) -> Floats:
+    """Return the (targets x moments) sums over sources of kernel x monomial x column.
+
+    `columns` is (columns x sources). A source that coincides with the target is included.
+    """
+    sums = np.zeros((len(targets), len(moments.pairs)))
+    if not len(targets):
+        return sums
+    work = effort(kernel, sources, targets, moments)
+    if work < _WORTH_CUTTING:
+        parallel_map(_run, _tasks(kernel, sources, columns, targets, moments, sums))
+        return sums
+
+    tasks, parts = [], []
+    for near, values, centres, rows in _regions(
+        kernel, sources, columns, targets, moments, np.arange(len(targets))
+    ):
+        parts.append((rows, np.zeros((len(rows), sums.shape[1]))))
+        tasks += _tasks(kernel, near, values, centres, moments, parts[-1][1])
+    batch = 8 * get_threads() if work > _LONG else len(tasks) + 1
+    with progress("Kernel sums", len(tasks)) as advance:
+        for start in range(0, len(tasks), batch):
+            advance(len(parallel_map(_run, tasks[start : start + batch])))
+    for rows, part in parts:
+        sums[rows] = part
+    return sums
+
+
+def _run(task: Callable[[], None]) -> None:
+    task()
+
+
+def _tasks(
+    kernel: ProductKernel,
+    sources: Cloud,
+    columns: Floats,
+    targets: Cloud,
+    moments: Moments,
+    sums: Floats,
+) -> list[Callable[[], None]]:
+    job = (kernel, sources, columns, targets, moments, sums)
+    pairs = pair_effort(kernel, sources, len(targets), moments)
+    # Below a lattice's fixed cost, the targets need not even be searched for ties.
+    if pairs > 5e4 and lattice_effort(sources, targets, moments) < pairs:
+        return [partial(add_lattice_sums, *job)]
+    return pair_tasks(*job)
+
+
+def _regions(
+    kernel: ProductKernel,
+    sources: Cloud,
+    columns: Floats,
+    targets: Cloud,
+    moments: Moments,
+    rows: Ints,
+) -> Iterator[tuple[Cloud, Floats, Cloud, Ints]]:
+    """Halve the targets until few sources are out of their reach; yield those within it."""
+    radii = np.array(kernel.radii) * (1 + 1e-9)
+    low, high = targets.coordinates.min(axis=1), targets.coordinates.max(axis=1)
+    within = np.ones(len(sources), dtype=np.bool_)
+    for values, floor, ceiling in zip(sources.coordinates, low - radii, high + radii, strict=True):
+        if floor > -np.inf:
+            within &= (values >= floor) & (values <= ceiling)
+    if not within.any():
+        return
+    if not within.all():
+        near = np.flatnonzero(within)
+        sources, columns = sources.take(near), columns.take(near, axis=1)
+    # Windows along one variable already skip distant sources; cutting pays from two on.
+    local = np.isfinite(radii) & (radii > 0)
+    widths = np.where(local, (high - low) / np.where(local, radii, 1.0), 0.0)
+    axis = int(widths.argmax())
+    small = effort(kernel, sources, targets, moments) < _WORTH_CUTTING
+    if small or widths[axis] < 3 or len(radii) == 1:
+        yield sources, columns, targets, rows
+        return
+    below = targets.coordinates[axis] < low[axis] / 2 + high[axis] / 2
+    for half in (np.flatnonzero(below), np.flatnonzero(~below)):
+        yield from _regions(kernel, sources, columns, targets.take(half), moments, rows[half])

@@ -1,0 +1,266 @@
+"""A kernel regression at fixed bandwidths."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bnpecon.classical import kernel_regression_report as report
+from bnpecon.classical.engine.local.binned import BinnedFit, local_fit
+from bnpecon.classical.engine.local.choice import profiles
+from bnpecon.classical.engine.local.criteria import cross_validation
+from bnpecon.classical.engine.local.fit import LocalFit
+from bnpecon.classical.engine.local.loadings import (
+    combined_loadings,
+    point_loadings,
+    without_missing,
+)
+from bnpecon.classical.engine.local.model import LocalModel
+from bnpecon.classical.engine.local.table import Lattice, Table, gather
+from bnpecon.classical.engine.sums import Cloud, Power
+from bnpecon.classical.local import local_model, local_table, with_groups
+from bnpecon.classical.smoother import Smoother
+from bnpecon.core.arrays import Floats
+from bnpecon.core.cells import indicator
+from bnpecon.core.errors import InputError, check_memory
+from bnpecon.core.query import Query
+from bnpecon.core.scores import Linear, Scores
+
+_NO_DATA = "have no data near them, and are NaN"
+_NO_SLOPE = "have too few distinct values near them for a slope, which is NaN"
+_LEFT_OUT = "have too little data near them, and are left out of the average"
+_LOWERED = "had a singular local fit, and use a lower degree"
+
+
+class KernelRegression(Smoother):
+    """A local polynomial. Its options hold ``bandwidth`` as a list, in the formula's order."""
+
+    estimator = "kernel_regression"
+
+    @cached_property
+    def centre(self) -> float:
+        design, values = self.sample.design, self.sample.outcome.values
+        return float(np.average(values, weights=design.weight if design.is_weighted else None))
+
+    @cached_property
+    def table(self) -> Table:
+        centred = self.sample.outcome.values - self.centre
+        return local_table(self.sample, self.sample.smooth, centred[None])
+
+    def model(self, bandwidths: Floats) -> LocalModel:
+        options = self.options
+        model = local_model(
+            self.table, self.sample.smooth, options["kernel"], options["degree"], bandwidths
+        )
+        kept = (0 if k in options["collinear"] else top for k, top in enumerate(model.ceilings))
+        return model._replace(ceilings=tuple(kept))
+
+    @cached_property
+    def level(self) -> LocalFit:
+        """The fit that gives the mean."""
+        return self._fit("bandwidth")
+
+    @cached_property
+    def slope(self) -> LocalFit:
+        """The fit that gives the slopes."""
+        separate = self.options["derivative_bandwidth"] is not None
+        return self._fit("derivative_bandwidth") if separate else self.level
+
+    def _fit(self, option: str) -> LocalFit:
+        bandwidths = np.array(self.options[option])
+        model = self.model(bandwidths)
+        return local_fit(self.table, model.kernel(bandwidths), self._powers(model, option))
+
+    def _powers(self, model: LocalModel, option: str) -> tuple[Power, ...]:
+        return model.powers
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return self.table.means[0] - self.table.at_units(np.nan_to_num(self.level.own.values[0]))
+
+    @cached_property
+    def leverage(self) -> Floats:
+        return self.table.single * self.table.at_units(self.level.own.leverage)
+
+    @cached_property
+    def left_out_errors(self) -> Floats:
+        return self.level.left_out()[0][0]
+
+    def leave_one_out(self) -> Floats:
+        return self.sample.outcome.values - self.left_out_errors
+
+    @cached_property
+    def _steps(self) -> Floats:
+        """Standard errors need less precision than estimates: with bins, rounded rows will do."""
+        meshes = [fit.mesh.steps for fit in (self.level, self.slope) if isinstance(fit, BinnedFit)]
+        if not meshes:
+            return np.zeros(len(self.sample.smooth))
+        return np.min(meshes, axis=0) * (3 if np.count_nonzero(meshes[0]) == 1 else 2)
+
+    @cached_property
+    def _scored(self) -> Table:
+        """The table at whose points the rows' scores are summed."""
+        return self.table.rounded(self._steps) if self._steps.any() else self.table
+
+    def _features(self) -> sparse.csr_array:
+        size = len(self._scored.cloud)
+        return indicator(self._scored.at_units(np.arange(size)), size)
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return self.scores(self._features, self.residuals, leverage=self.leverage)
+
+    @property
+    def points_per_block(self) -> int:  # type: ignore[override]
+        return max(64, 2**22 // len(self._scored.cloud))
+
+    def _axis(self, query: Query) -> int | None:
+        if query.derivative is None:
+            return None
+        if self.options["degree"] == 0 and self.options["kernel"] == "uniform":
+            raise InputError(
+                "A local constant with the uniform kernel is a step function, and has no slope. "
+                "Use degree=1, or another kernel."
+            )
+        return [variable.name for variable in self.sample.smooth].index(query.derivative)
+
+    def _targets(self, query: Query) -> list[Floats]:
+        return [np.asarray(query.points[each.name], np.float64) for each in self.sample.smooth]
+
+    def _answer(self, query: Query) -> tuple[Floats, sparse.csr_array | None, dict[str, int]]:
+        """Return the estimates, the combination that gave them, and counts of what went wrong."""
+        axis, columns = self._axis(query), self._targets(query)
+        fit = self.level if axis is None else self.slope
+        targets, place = (Cloud(columns), None) if query.combine is None else gather(columns)
+        if axis is not None and not self.model(np.array(fit.kernel.bandwidths)).ceilings[axis]:
+            values, lowered = np.full(len(targets), np.nan), np.zeros(len(targets), np.bool_)
+        else:
+            reading = fit.read(targets, axis)
+            values, lowered = reading.values[0] + self.centre * (axis is None), reading.lowered
+        if place is not None:
+            values, lowered = values[place], lowered[place]
+        known, combine = ~np.isnan(values), query.combine
+        reason = _LEFT_OUT if combine is not None else _NO_DATA if axis is None else _NO_SLOPE
+        counts = {reason: int((~known).sum()), _LOWERED: int(lowered.sum())}
+        if combine is not None and known.all():
+            values = combine @ values
+        elif combine is not None:
+            combine, exists = without_missing(combine, known)
+            values = np.where(exists, combine @ np.nan_to_num(values), np.nan)
+        return values, combine, {text: count for text, count in counts.items() if count}
+
+    def estimate(self, query: Query) -> Floats:
+        return self._answer(query)[0]
+
+    def linearise(self, query: Query) -> Linear:
+        values, combine, caveats = self._answer(query)
+        axis, scored, targets = self._axis(query), self._scored, Cloud(self._targets(query))
+        check_memory(len(values) * len(scored.cloud), "The weights of the rows", "Ask for fewer.")
+        fit = self.level if axis is None else self.slope
+        fit = LocalFit(scored, fit.kernel, fit.system.powers)
+        if np.isnan(values).all():
+            loadings = np.zeros((len(values), len(scored.cloud)))
+        elif combine is None:
+            loadings = point_loadings(fit, targets, axis)
+        else:
+            steps = self._steps * (len(targets) > self.points_per_block)
+            lattice = Lattice(targets, self.table.origins(steps), steps)
+            combine = sparse.csr_array(combine @ lattice.cells.indicator())
+            loadings = combined_loadings(fit, lattice.place(lattice.cells), axis, combine)
+        return Linear(values, loadings, self._scores, caveats)
+
+    def corrected(self) -> Smoother:
+        twin = CorrectedKernelRegression(self.sample, self.options)
+        twin.plain = self
+        separate = self.options["derivative_bandwidth"] is not None
+        same = not separate and twin.level.system.powers == self.level.system.powers
+        return self if same else twin
+
+    @cached_property
+    def cv_score(self) -> float:
+        """The mean squared error in predicting an observation, or its cluster, left out."""
+        weight, level = self.table.weight, self.level
+        score = float(self.left_out_errors**2 @ weight / weight.sum())
+        if self.sample.design.cluster is None:
+            return score
+        # What leaving out clusters adds is found on the rounded rows, if there are bins.
+        alone, together = (
+            cross_validation(LocalFit(table, level.kernel, level.system.powers))
+            for table in (self._scored, with_groups(self._scored, self.sample).merged())
+        )
+        return together + (score - alone)
+
+    @cached_property
+    def r_squared(self) -> float:
+        """Doksum and Samarov's R²: the squared cosine of the outcome and the fit, about the mean."""
+        outcome, weight = self.table.means[0], self.table.weight
+        fitted = outcome - self.residuals
+        total, cross, own = (
+            weight @ (a * b) for a, b in ((outcome,) * 2, (outcome, fitted), (fitted,) * 2)
+        )
+        return float(cross / total * cross / own) if own > 1e-20 * total else 0.0
+
+    def criterion(self) -> pd.DataFrame:
+        options, bandwidths = self.options, np.array(self.options["bandwidth"])
+        table = with_groups(self.table, self.sample, options["folds"])
+        model, rule = self.model(bandwidths), options["rule"]
+        lines = profiles(model, table, rule, bandwidths, options["search_rows"])
+        frames = (
+            pd.DataFrame({"variable": variable.name, "value": values, "criterion": scores})
+            for variable, (values, scores) in zip(self.sample.smooth, lines, strict=True)
+        )
+        return pd.concat(frames, ignore_index=True)
+
+    def stored(self) -> dict[str, Any]:
+        stored = {"variable": ("variable", [variable.name for variable in self.sample.smooth])}
+        for name in ("bandwidth", "derivative_bandwidth"):
+            if self.options[name] is not None:
+                stored[name] = ("variable", self.options[name])
+        return stored | {"cv_score": self.cv_score, "r_squared": self.r_squared}
+
+    def facts(self) -> dict[str, Any]:
+        return report.facts(self.sample, self.options, self.r_squared, self.cv_score)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"Bandwidths": report.bandwidth_table(self.sample, self.options)}
+
+    def notes(self) -> list[str]:
+        least = self.model(np.array(self.options["bandwidth"])).least_bandwidths(self.table)
+        return report.notes(self.sample, self.options, least)
+
+
+class CorrectedKernelRegression(KernelRegression):
+    """The twin for intervals: the same windows, with the terms that the bias is made of.
+
+    That is robust bias correction (Calonico, Cattaneo and Farrell) with equal bandwidths.
+    """
+
+    @cached_property
+    def plain(self) -> KernelRegression:
+        return KernelRegression(self.sample, self.options)
+
+    @cached_property
+    def table(self) -> Table:
+        return self.plain.table
+
+    def _powers(self, model: LocalModel, option: str) -> tuple[Power, ...]:
+        # A bandwidth that the user set to its limit states a model, which has no bias.
+        bandwidths = np.array(self.options[option])
+        at_limit = bandwidths == np.where(model.continuous, np.inf, 1)
+        stated = at_limit & ~np.array(self.options["chosen"])
+        for_slopes = option == "derivative_bandwidth" or self.options["rule"] == "cv-gradient"
+        return model.corrected_powers(stated | (bandwidths == 0), for_slopes)
+
+    @cached_property
+    def _steps(self) -> Floats:
+        return self.plain._steps
+
+    @cached_property
+    def _scored(self) -> Table:
+        return self.plain._scored
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return self.scores(self._features, self.plain.left_out_errors)
