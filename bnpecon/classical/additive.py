@@ -49,7 +49,7 @@ def additive(
         of the variables, or a mapping from variable to $\lambda$, with the others by REML.
     knots
         The most interior knots of each spline, or a mapping from variable to that. By default
-        they start at $3 n^{1/5}$ and double for as long as they limit a curve.
+        they start at $2 n^{1/4}$ (at least 8) and double for as long as they limit a curve.
     folds
         With ``"cv"``, the number of random folds; by default one observation, or one cluster,
         leaves at a time.
@@ -67,7 +67,7 @@ def additive(
     >>> import bnpecon as bnp
     >>> fit = additive("log_wage ~ gender + region | age + education", bnp.datasets.cps())
     >>> fit["estimate"]["edf"].round().values
-    array([8., 9.])
+    array([11., 10.])
     """
     sample = prepare(formula, data, family="any regression", **survey)
     seed = resolve_seed(random_seed)
@@ -79,7 +79,7 @@ def additive(
         {"method": method, "se": se},
         penalty="reml" if penalty is None else penalty,
         knots=knots,
-        first_knots=round(3 * sample.design.observations**0.2),
+        first_knots=max(8, round(2 * sample.design.observations**0.25)),
         folds=folds,
         seed=seed,
     )

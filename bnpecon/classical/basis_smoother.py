@@ -38,7 +38,7 @@ def observations(sample: Sample) -> Observations:
 def regressors(sample: Sample, varying: bool = False) -> Regressors:
     """The formula's variables, for the engine."""
     smooth = {v.name: None if v.is_continuous else Indicators(v.levels) for v in sample.smooth}
-    present = {frozenset(term) for term in sample.formula.terms} | {frozenset()}
+    present = {frozenset(term) for term in ((), *sample.formula.terms)}
     linear = []
     for term in sample.formula.terms:
         # Centring a factor changes nothing only if the lower terms are there to make up for it.
@@ -127,7 +127,7 @@ class BasisSmoother(Smoother):
     @cached_property
     def _scores(self) -> Scores:
         rows, features, residual = self.rows, self.equations.features, self.fit.residual
-        parameters = self.fit.freedom.sum()
+        parameters = float(self.fit.freedom.sum())
         if self._is_twin:
             # A rich basis follows the noise most where data are sparse; HC1 would miss that.
             residual, parameters = residual / np.sqrt(np.maximum(1 - leverage(self.fit), 1e-4)), 0
@@ -144,17 +144,13 @@ class BasisSmoother(Smoother):
         return Linear(estimate, np.nan_to_num(dense(weights @ self.fit.inverse)), self._scores)
 
     def linearise(self, query: Query) -> Linear:
-        weights, estimate, unknown = self._answer(query)
-        linear = self._linear(weights, estimate)
-        if unknown:
-            linear.caveats["lie where the basis has no data or is undefined, and are NaN"] = unknown
-        return linear
+        return self._linear(*self._answer(query))
 
     def estimate(self, query: Query) -> Floats:
         return self._answer(query)[1]
 
-    def _answer(self, query: Query) -> tuple[Any, Floats, int]:
-        """The weights and estimates that a query asks for, and the number of unknown ones."""
+    def _answer(self, query: Query) -> tuple[Any, Floats]:
+        """The weights and estimates that a query asks for."""
         level = self.rows.mean if query.derivative is None else 0.0
         if query.term is None:
             weights = self.expansion.matrix(query.points, query.derivative)
@@ -168,7 +164,7 @@ class BasisSmoother(Smoother):
             estimate[sizes @ self._unseen > 1e-9 * sizes.sum(axis=1)] = np.nan
         if query.combine is not None:
             weights, estimate = query.combine @ weights, query.combine @ estimate
-        return weights, estimate, int(np.isnan(estimate).sum())
+        return weights, estimate
 
     @cached_property
     def _unseen(self) -> Floats:

@@ -11,7 +11,7 @@ from bnpecon.classical.engine.forms import penalised_curve
 from bnpecon.classical.engine.held_out import Criterion, grouped, within_bulk
 from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations
 from bnpecon.classical.engine.penalties import Penalised, cross_validated
-from bnpecon.classical.engine.placement import Support
+from bnpecon.classical.engine.placement import Support, find_supports
 from bnpecon.classical.series import by_curve, read_folds
 from bnpecon.core.arrays import Bools, Floats
 from bnpecon.core.errors import (
@@ -31,6 +31,9 @@ _MOST_KNOTS = 1200
 
 class PenalisedSmoother(BasisSmoother):
     r"""Minimises $\sum_i w_i (y_i - m(x_i))^2 + \sum_j \lambda_j \int f_j''(x)^2 dx$."""
+
+    fullness = 0.85
+    """The degrees of freedom per knot above which a curve is given more knots."""
 
     def _components(self) -> pd.DataFrame:
         curves = self.options["form"]["curves"]
@@ -86,7 +89,7 @@ def fit_penalised(
     rule, given = _read_penalty(sample, penalty, folds)
     counts = {k: check_count("knots", n, 1) for k, n in by_curve(sample, "knots", knots).items()}
     rows, model = observations(sample), regressors(sample)
-    supports = {name: Support(rows.points[name]) for name in model.curves}
+    supports = find_supports(rows.points, model.curves)
     growing = [name for name in supports if name not in counts]
     counts = dict.fromkeys(growing, first_knots) | counts
     searched = rows
@@ -108,22 +111,44 @@ def fit_penalised(
             criterion = Criterion(within_bulk(searched, supports))
             strengths = cross_validated(equations, strengths, free, criterion)
         freedom = problem.freedom(strengths)
+        fit = LeastSquares(problem.equations, strengths)
         tight = [
             name
             for name, used in zip(names, freedom, strict=True)
             if name in growing
             and counts[name] < min(len(supports[name]) - 2, _MOST_KNOTS)
-            and used > (0.7 if counts[name] < 100 else 0.3) * counts[name]
+            and (
+                used > kind.fullness * counts[name]
+                or _leaves_pattern(fit, name, supports[name], counts[name])
+            )
         ]
         if not tight:
             break
         counts |= {name: 2 * counts[name] for name in tight}
+        del problem, fit  # so that two bases are never in memory together
     lighter = problem.with_freedom(strengths, 1.5 * freedom + 3)
     tuning = {"form": form, "strengths": strengths.tolist(), "penalty": rule, "folds": folds}
     smoother = kind(sample, options | tuning | {"twin": {"strengths": lighter.tolist()}})
     smoother.rows, smoother.expansion, smoother.equations = rows, expansion, problem.equations
+    smoother.fit = fit
     smoother.check_rank()
     return smoother
+
+
+def _leaves_pattern(fit: LeastSquares, name: str, support: Support, knots: int) -> bool:
+    """Whether the residuals vary along a variable far more than by chance.
+
+    A wave that is too fast for the knots looks like noise, so the fit is smooth and its degrees
+    of freedom give no sign of it.
+    """
+    if knots > _MOST_KNOTS / 10:
+        return False
+    rows, (low, high) = fit.rows, support.bulk
+    place = np.clip((rows.points[name] - low) / (high - low), 0, 1 - 1e-6)
+    bins = (place * (6 * knots) + 1e-6).astype(np.int64)
+    totals, variances = (np.bincount(bins, each) for each in fit.residual_moments)
+    ratios = totals[variances > 0] ** 2 / variances[variances > 0]
+    return bool(ratios.sum() > len(ratios) + 4 * np.sqrt(2 * len(ratios)))
 
 
 def _read_penalty(

@@ -16,6 +16,7 @@ class SmoothingSpline(PenalisedSmoother):
     """A penalised spline in one variable, with a knot at every value or as good as."""
 
     estimator = "smoothing_spline"
+    fullness = 0.25
 
 
 def smoothing_spline(

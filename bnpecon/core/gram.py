@@ -80,7 +80,7 @@ def group_grams(matrix: Matrix, weight: Floats, group: Ints, groups: int) -> Flo
     """A dense stack with matrixᵀ diag(weight) matrix over each group's rows of a CSR matrix."""
     rows, width = matrix.shape
     starts, columns = (np.asarray(each, np.int32) for each in (matrix.indptr, matrix.indices))
-    weight = np.require(weight, np.float64, "CW")
+    weight = np.require(weight, np.float64, ["C", "W"])
     products = matrix.nnz**2 / max(rows, 1)
     parts = int(np.clip(products // (_COMPILED_PRODUCTS + 20 * groups * width**2), 1, _PARTS))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import compress, pairwise, product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from bnpecon.core.arrays import Floats, Ints, Points
 from bnpecon.core.jit import compiled
 from bnpecon.core.threads import parallel_map
 
-_BLOCK_ENTRIES = 2**17
+_BLOCK_ENTRIES = 2**16
 _SPARSE_FROM = 150
 
 
@@ -44,7 +45,8 @@ class Term:
     def reduction(self) -> Floats:
         """Functions by coefficients."""
         parts = [basis.reduction(name in self.whole) for name, basis in self.bases.items()]
-        return reduce(np.kron, parts or [np.ones((1, 1))])
+        kron: Any = np.kron
+        return reduce(kron, parts or [np.ones((1, 1))])
 
     def labels(self) -> list[str]:
         """A name for each coefficient."""
@@ -117,16 +119,20 @@ class Expansion:
         def fill(start: int) -> None:
             block, slot = slice(start, start + step), 0
             for term, span in spans:
-                values[block, slot] = derivative is None or derivative in term.bases
-                columns[block, slot] = span.start
-                filled, stride = 1, span.stop - span.start
+                filled, stride = 0, span.stop - span.start
                 for name, basis in term.bases.items():
                     first, run = basis.evaluate(points[name][block], int(name == derivative))
                     stride //= basis.size
-                    factor = np.require(first, np.int64, "CW"), np.ascontiguousarray(run)
-                    _multiply(values[block], columns[block], slot, filled, stride, *factor)
-                    filled *= basis.width
-                slot += filled
+                    factor = np.require(first, np.int64, ["C", "W"]), np.ascontiguousarray(run)
+                    _multiply(
+                        values[block], columns[block], slot, filled, span.start, stride, *factor
+                    )
+                    filled = max(filled, 1) * basis.width
+                if not term.bases:
+                    values[block, slot], columns[block, slot] = 1.0, span.start
+                if derivative is not None and derivative not in term.bases:
+                    values[block, slot : slot + term.width] = 0.0
+                slot += term.width
 
         parallel_map(fill, range(0, rows, step))
         starts = np.arange(0, values.size + 1, self.width, dtype=np.int32)
@@ -139,15 +145,21 @@ def _multiply(
     columns: NDArray[np.int32],
     slot: int,
     filled: int,
+    start: int,
     stride: int,
     first: Ints,
     run: Floats,
 ) -> None:
-    """Replace the entries from ``slot`` on by their products with a run, from the back."""
+    """Replace the ``filled`` entries from ``slot`` on by their products with a run, from the back.
+
+    With none filled, the run is the first factor of a term whose columns begin at ``start``.
+    """
     width = run.shape[1]
     for row in range(len(first)):
-        for old in range(filled - 1, -1, -1):
-            value, column = values[row, slot + old], columns[row, slot + old]
+        for old in range(max(filled - 1, 0), -1, -1):
+            value = values[row, slot + old] if filled else 1.0
+            column = (columns[row, slot + old] if filled else start) + first[row] * stride
+            place = np.uint64(slot + old * width)
             for j in range(width):
-                values[row, slot + old * width + j] = value * run[row, j]
-                columns[row, slot + old * width + j] = column + (first[row] + j) * stride
+                values[row, place + np.uint64(j)] = value * run[row, j]
+                columns[row, place + np.uint64(j)] = column + j * stride

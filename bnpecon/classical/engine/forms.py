@@ -19,14 +19,16 @@ from bnpecon.classical.engine.bases import (
     Basis,
     FractionalPowers,
     Indicators,
-    NaturalSplines,
-    PenalisedSplines,
     Polynomials,
-    Splines,
-    TruncatedPowers,
 )
 from bnpecon.classical.engine.expansion import Expansion, Term
 from bnpecon.classical.engine.placement import Support
+from bnpecon.classical.engine.splines import (
+    NaturalSplines,
+    PenalisedSplines,
+    Splines,
+    TruncatedPowers,
+)
 
 Curve = dict[str, Any]
 Form = dict[str, Any]

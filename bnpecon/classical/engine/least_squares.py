@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bnpecon.classical.engine.bases import PenalisedSplines
 from bnpecon.classical.engine.expansion import Expansion
+from bnpecon.classical.engine.splines import PenalisedSplines
 from bnpecon.core.arrays import Bools, Floats, Ints, Points
 from bnpecon.core.gram import dense_gram, whiten
 
@@ -109,7 +109,9 @@ class LeastSquares:
     ``kept`` are zero.
     """
 
-    def __init__(self, equations: NormalEquations, strengths: Sequence[float] = ()) -> None:
+    def __init__(
+        self, equations: NormalEquations, strengths: Sequence[float] | Floats = ()
+    ) -> None:
         self.equations, self.rows = equations, equations.rows
         self.matrix = equations.gram.copy()
         for (span, roughness), strength in zip(equations.penalties, strengths, strict=True):
@@ -138,6 +140,12 @@ class LeastSquares:
     @cached_property
     def residual(self) -> Floats:
         return self.rows.centred - self.rows.by_row(self.fitted)
+
+    @cached_property
+    def residual_moments(self) -> tuple[Floats, Floats]:
+        """At each point, the sum of the observations' weighted residuals, and of their squares."""
+        scores = self.rows.weight * self.residual
+        return self.rows.by_point(scores), self.rows.by_point(scores**2 / self.rows.count)
 
     @cached_property
     def inverse(self) -> Floats:

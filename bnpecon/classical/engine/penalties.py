@@ -79,7 +79,7 @@ class Penalised:
         explained, corner = self.moment[order] @ root, root[-size:, rest:]
         share, turn = linalg.eigh(corner.T @ (strengths[which] * self.matrices[which]) @ corner)
         squares = self.squares - explained[:rest] @ explained[:rest]
-        return Profile(np.clip(share, 1e-16, 1.0), (explained[rest:] @ turn) ** 2, squares)
+        return Profile(np.clip(share, 1e-16, 1.0), (explained[rest:] @ turn) ** 2, float(squares))
 
     def steps(self, strengths: Floats, which: int, profile: Profile) -> Floats:
         """A grid over all logarithmic changes of one strength that make a difference."""
@@ -99,7 +99,7 @@ class Penalised:
         strengths = start.copy()
         for _ in range(_SWEEPS):
             moved = 0.0
-            for which in np.flatnonzero(free):
+            for which in np.flatnonzero(free).tolist():
                 profile = self.profile(strengths, which)
                 steps = self.steps(strengths, which, profile)
                 step = self._best_step(profile, steps, max(sizes[which] - self.fixed, 1.0))
@@ -120,7 +120,10 @@ class Penalised:
             values = deviance(steps)
             best = int(np.argmin(values))
             around = steps[max(best - 1, 0) : best + 2]
-            lowest, steps = values[max(best - 1, 0) : best + 2], np.linspace(*around[[0, -1]], 17)
+            lowest, steps = (
+                values[max(best - 1, 0) : best + 2],
+                np.linspace(around[0], around[-1], 17),
+            )
         return _vertex(around, lowest)
 
     def design_effects(self, strengths: Floats) -> Floats:
@@ -131,7 +134,7 @@ class Penalised:
         scores, cells = rows.weight * fit.residual, rows.by_row(np.arange(len(fit.fitted)))
         totals = sparse.csr_array((scores, (rows.group, cells))) @ equations.features
         clustered = dense_gram(totals, np.ones(totals.shape[0]))
-        independent = dense_gram(equations.features, rows.by_point(scores**2 / rows.count))
+        independent = dense_gram(equations.features, fit.residual_moments[1])
         loadings = fit.root[equations.penalised] @ fit.function_root.T
         effects = []
         for span in self.spans:
@@ -184,7 +187,7 @@ def cross_validated(
 
     for sweep in range(1 if free.sum() == 1 else 10):
         before = best
-        for which in np.flatnonzero(free):
+        for which in np.flatnonzero(free).tolist():
             centre = 0.0
             if sweep == 0:
                 steps = problem.steps(strengths, which, problem.profile(strengths, which))[::-3]

@@ -4,12 +4,14 @@ All depend on its distinct values alone, so neither weights nor heaps move them,
 knots fall on one value.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from bnpecon.classical.engine.binning import bulk_range, pilot_rows
-from bnpecon.core.arrays import Floats
+from bnpecon.core.arrays import Floats, Points
+from bnpecon.core.threads import parallel_map
 
 # Closer than this share of the bulk's range, two values count as one.
 _RESOLUTION = 1e-9
@@ -59,7 +61,8 @@ class Support:
             ranks = np.unique(np.linspace(0, len(self) - 1, 64 * knots).astype(np.int64))
             values = self.values[ranks]
             pace = 2 * ranks / len(self) + (np.clip(values, low, high) - low) / (high - low)
-            picks = np.searchsorted(pace, np.linspace(0, pace[-1], knots + 2))
+            # Evenly spaced values meet their marks exactly, where rounding must not decide.
+            picks = np.searchsorted(pace, np.linspace(0, pace[-1], knots + 2) - 1e-6)
             chosen = np.union1d(values[picks], self.bulk)
         gaps = np.diff(chosen)
         kept, closest = [chosen[0]], _CLOSEST_KNOTS * np.median(gaps)
@@ -81,3 +84,8 @@ class Support:
             # Rounded, so that a change of units cannot break a tie the other way.
             nodes.append(pool[np.argmax(size.round(6))])
         return np.array(nodes[:degree])
+
+
+def find_supports(points: Points, names: Sequence[str]) -> dict[str, Support]:
+    """The support of each of these variables."""
+    return dict(zip(names, parallel_map(lambda name: Support(points[name]), names), strict=True))

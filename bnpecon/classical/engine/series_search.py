@@ -17,7 +17,7 @@ from bnpecon.classical.engine.forms import (
 )
 from bnpecon.classical.engine.held_out import Criterion, within_bulk
 from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations, Observations
-from bnpecon.classical.engine.placement import Support
+from bnpecon.classical.engine.placement import find_supports
 
 POWERS = (1.0, 2.0, 0.5, 0.0, 3.0, -0.5, -1.0, -2.0)
 _KNOTS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 26, 34, 44, 58, 76, 100, 130, 170, 220, 300)
@@ -59,7 +59,7 @@ class Search:
 
     def __init__(self, rows: Observations, regressors: Regressors, request: Request) -> None:
         self.rows, self.regressors, self.request = rows, regressors, request
-        self.supports = {name: Support(rows.points[name]) for name in regressors.curves}
+        self.supports = find_supports(rows.points, regressors.curves)
         given = request.powers if request.family == "fractional" else request.knots
         self.open = [name for name, support in self.supports.items() if name not in given]
         self.open = [name for name in self.open if len(self.supports[name]) > 2]
