@@ -45,7 +45,6 @@ class Smoother(Evaluator):
     holds the tuning that was chosen; ``options["se"]`` is read here.
     """
 
-    draw_count = 0
     seed = 0
 
     @abstractmethod

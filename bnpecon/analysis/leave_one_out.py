@@ -1,0 +1,94 @@
+"""How well a fit predicts each row without it: exactly, or by importance sampling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bnpecon.classical.smoother import Smoother
+from bnpecon.core.arrays import Floats, Ints, blocks
+from bnpecon.core.cells import Cells
+from bnpecon.core.progress import progress
+from bnpecon.core.query import Query
+from bnpecon.intake import Evaluator
+from bnpecon.models.posterior import Posterior
+from bnpecon.results.elpd import smoothed_log_weights
+
+_EVALUATIONS = 6e7
+_FEWEST_DRAWS = 100
+_ALWAYS_SMOOTHED = 300
+_MILD_SPREAD = 0.25
+
+
+@dataclass
+class HeldOut:
+    """By row, for one observation left out."""
+
+    log_density: Floats
+    mean: Floats | None = None
+    penalty: Floats | None = None
+    """How much better the observation scores when it stays in."""
+    pareto_k: Floats | None = None
+
+
+def held_out(fitted: Evaluator, with_mean: bool = False) -> HeldOut:
+    """Each row's leave-one-out log density, and for a regression perhaps its prediction."""
+    fitted.sample.require_rows("Leaving a row out")
+    if isinstance(fitted, Posterior):
+        return _importance_sampled(fitted, with_mean)
+    assert isinstance(fitted, Smoother)
+    if fitted.sample.is_density:
+        return HeldOut(fitted.leave_one_out_log_density())
+    design, mean = fitted.sample.design, fitted.leave_one_out()
+    squares = (fitted.sample.outcome.values - mean) ** 2
+    known, own = np.isfinite(squares), design.weight / design.count
+    # A normal density, whose variance is the mean squared leave-one-out error of the other rows.
+    others = np.maximum(design.weight[known] @ squares[known] - own * squares, 0)
+    variance = np.maximum(others / (design.weight[known].sum() - own), np.finfo(float).tiny)
+    log_density = -0.5 * (np.log(2 * np.pi * variance) + squares / variance)
+    return HeldOut(np.where(known, log_density, -np.inf), mean)
+
+
+def _importance_sampled(fitted: Posterior, with_mean: bool) -> HeldOut:
+    """Plain importance sampling for all distinct rows, then Pareto smoothing where it matters.
+
+    With very many rows no one of them moves the posterior, and fewer draws do for the first pass.
+    """
+    design = fitted.sample.design
+    cells = Cells.of([fitted.distinct_rows().index, design.power / design.count])
+    rows = cells.example
+    wanted = max(_EVALUATIONS / len(rows), _FEWEST_DRAWS)
+    kept = fitted.posterior.isel(draw=slice(None, None, max(int(fitted.draw_count / wanted), 1)))
+    thinned = type(fitted)(fitted.sample, fitted.options, kept)
+    found = np.empty((5, len(rows)))
+    with progress("Leaving rows out", len(rows)) as advance:
+        for block in blocks(len(rows), 8 * thinned.draw_count):
+            found[:, block] = _reweighted(thinned, rows[block], with_mean, smooth=False)
+            advance(block.stop - block.start)
+    spread = found[4]
+    cut = min(_MILD_SPREAD, np.sort(spread)[-_ALWAYS_SMOOTHED:][0])
+    influential = np.flatnonzero(spread >= cut)
+    for block in blocks(len(influential), fitted.draw_count):
+        chosen = influential[block]
+        found[:, chosen] = _reweighted(fitted, rows[chosen], with_mean, smooth=True)
+    return HeldOut(*found[:4, cells.index])
+
+
+def _reweighted(fitted: Posterior, rows: Ints, with_mean: bool, smooth: bool) -> Floats:
+    """The fields of `HeldOut` for some rows, then the spread of their log weights."""
+    sample = fitted.sample
+    log_likelihood = fitted.log_likelihood(rows)
+    log_weights = -(sample.design.power[rows] / sample.design.count[rows]) * log_likelihood
+    spread, shapes, mean = log_weights.std(axis=0), *np.full((2, len(rows)), np.nan)
+    if smooth:
+        smoothed, shapes = smoothed_log_weights(np.ascontiguousarray(log_weights.T))
+        log_weights = smoothed.T
+    weights = np.exp(log_weights - log_weights.max(axis=0))
+    weights /= weights.sum(axis=0)
+    top = log_likelihood.max(axis=0)
+    likelihood = np.exp(log_likelihood - top)
+    with np.errstate(divide="ignore"):
+        log_density = top + np.log(np.einsum("sr,sr->r", weights, likelihood))
+    penalty = top + np.log(likelihood.mean(axis=0)) - log_density
+    if with_mean:
+        mean = np.einsum("sr,sr->r", weights, fitted.evaluate(Query(sample.points).take(rows)))
+    return np.array([log_density, mean, penalty, shapes, spread])
