@@ -27,19 +27,16 @@ def score_width(values: Floats, count: Floats) -> float:
     """
     cells = Cells.of([values])
     distinct, mass, total = cells.columns[0], cells.total(count), count.sum()
-    if 1 - len(cells) / total < _TIED_SHARE:
+    if len(cells) < 2 or 1 - len(cells) / total < _TIED_SHARE:
         return 0.0
-    low, first, middle, third, high = weighted_quantiles(
-        distinct, mass, [0.001, 0.25, 0.5, 0.75, 0.999]
-    )
+    first, middle, third = weighted_quantiles(distinct, mass, [0.25, 0.5, 0.75])
     deviation = weighted_deviation(distinct, mass)
     bandwidth = 0.9 * min(deviation, (third - first) / 1.349 or deviation) * total**-0.2
     # Data on a lattice need intervals of at least one step, whatever the bandwidth.
     bandwidth = max(bandwidth, float(np.diff(distinct).min()))
     step = bandwidth / _NODES_PER_BANDWIDTH
     node = np.rint((distinct - middle) / step) + _MOST_NODES // 2
-    inside = (np.abs(node - _MOST_NODES // 2) < 0.45 * _MOST_NODES) & (low <= distinct)
-    inside &= distinct <= high
+    inside = np.abs(node - _MOST_NODES // 2) < 0.45 * _MOST_NODES
     binned = np.bincount(node[inside].astype(np.int64), mass[inside], _MOST_NODES)
     spectrum, held = np.fft.rfft(binned), binned > 0
     frequency = np.fft.rfftfreq(_MOST_NODES, 1 / _NODES_PER_BANDWIDTH)

@@ -1,11 +1,14 @@
 """A progress bar that appears only when a job turns out to be long."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 _PATIENCE_SECONDS = 2.0
+_screen = threading.Lock()
+"""Held by the one bar that may show, since jobs nest and run side by side."""
 
 
 @contextmanager
@@ -19,7 +22,8 @@ def progress(
         nonlocal done, bar
         done += steps
         due = show is True or (show == "auto" and time.monotonic() - start > _PATIENCE_SECONDS)
-        if bar is None and due:
+        if bar is None and due and _screen.acquire(blocking=False):
+            stack.callback(_screen.release)
             from rich.console import Console
             from rich.markup import escape
             from rich.progress import Progress

@@ -20,6 +20,8 @@ class Evaluator(ABC):
     """The public name of the function or class, which results carry as ``estimator``."""
     extrapolation: str | None = None
     """How the fit goes on past the data, such as "linearly". If set, the verbs warn there."""
+    drawstyle: str = "default"
+    """How Matplotlib joins the points of its curve."""
     draw_count: int = 0
     """Posterior draws in all, or bootstrap replicates."""
     points_per_block: int = 2048

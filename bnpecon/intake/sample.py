@@ -94,8 +94,10 @@ class Sample:
 
         It is zero for categories, and where ties are few enough to use the density itself.
         """
-        count = self.design.count
-        return np.array([score_width(v.values, count) * v.is_continuous for v in self.smooth])
+        seen = slice(None) if self.censored is None else ~self.censored
+        count = self.design.count[seen]
+        widths = [score_width(v.values[seen], count) if v.is_continuous else 0 for v in self.smooth]
+        return np.array(widths, float)
 
     def take(self, rows: Any, counts: Floats | None = None) -> "Sample":
         """Some of the rows, with the same levels; ``counts`` says how many observations of

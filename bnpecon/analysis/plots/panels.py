@@ -59,7 +59,7 @@ def curves(
         chosen = points[group.name] == code if group else np.ones(len(x), bool)
         name = ", ".join(str(part) for part in (label, level) if part is not None) or None
         shown = table[chosen] if band else table.loc[chosen, ["estimate"]]
-        colour = draw_curve(ax, x[chosen], shown, name, steps=fitted.estimator == "histogram")
+        colour = draw_curve(ax, x[chosen], shown, name, steps=fitted.drawstyle == "steps-mid")
         if data and along.is_continuous:
             rows = group.values == code if group else np.ones(len(sample), bool)
             rows &= (along.values >= x.min()) & (along.values <= x.max())
