@@ -55,7 +55,8 @@ def kernel_regression(
     degree
         0 for a local constant, 1 for a local line, and so on.
     bandwidth
-        A rule: ``"cv-ls"``, ``"cv-gradient"``, ``"aic"``, ``"rule-of-thumb"`` or ``"plug-in"``.
+        A rule: ``"cv-ls"``, ``"cv-gradient"``, ``"aic"``, ``"rule-of-thumb"`` or ``"plug-in"``;
+        ``"lpoly"`` repeats Stata's number, which depends on the regressor's units.
         Or a number for all continuous regressors, or a mapping from regressor to $h$ or
         $\lambda$; what these leave open is cross-validated. Zero gives cell means, and infinity a
         global polynomial.
@@ -101,6 +102,8 @@ def kernel_regression(
     if derivative_bandwidth is not None:
         for_slopes, slope_rule = _read(derivative_bandwidth, sample, "derivative_bandwidth")
         slope_rule = slope_rule if isinstance(derivative_bandwidth, str) else None
+    if "lpoly" in (rule, slope_rule) and (len(sample.smooth) > 1 or degree % 2 == 0):
+        raise InputError("The rule 'lpoly' needs one regressor and an odd degree. Use 'plug-in'.")
     if folds is not None and not {rule, slope_rule} & {"cv-ls", "cv-gradient"}:
         raise InputError("folds has no use unless bandwidths are cross-validated. Leave it out.")
 

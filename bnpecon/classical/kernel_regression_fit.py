@@ -12,13 +12,14 @@ from bnpecon.classical.engine.local.binned import BinnedFit, local_fit
 from bnpecon.classical.engine.local.choice import profiles
 from bnpecon.classical.engine.local.criteria import cross_validation
 from bnpecon.classical.engine.local.fit import LocalFit
+from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.local.loadings import (
     combined_loadings,
     point_loadings,
     without_missing,
 )
 from bnpecon.classical.engine.local.model import LocalModel
-from bnpecon.classical.engine.local.table import Lattice, Table, gather
+from bnpecon.classical.engine.local.table import Table, gather
 from bnpecon.classical.engine.sums import Cloud, Power
 from bnpecon.classical.local import local_model, local_table, with_groups
 from bnpecon.classical.smoother import Smoother
@@ -77,12 +78,10 @@ class KernelRegression(Smoother):
         return model.powers
 
     @cached_property
-    def residuals(self) -> Floats:
-        return self.table.means[0] - self.table.at_units(np.nan_to_num(self.level.own.values[0]))
-
-    @cached_property
-    def leverage(self) -> Floats:
-        return self.table.single * self.table.at_units(self.level.own.leverage)
+    def fitted(self) -> Floats:
+        """Each row's fit, less the overall mean."""
+        values = self.table.at_units(self.level.own.values[0])
+        return np.nan_to_num(values) if np.isnan(values.sum()) else values
 
     @cached_property
     def left_out_errors(self) -> Floats:
@@ -102,15 +101,26 @@ class KernelRegression(Smoother):
     @cached_property
     def _scored(self) -> Table:
         """The table at whose points the rows' scores are summed."""
-        return self.table.rounded(self._steps) if self._steps.any() else self.table
+        if not isinstance(self.level, BinnedFit):
+            return self.table.rounded(self._steps) if self._steps.any() else self.table
+        mesh, origins = self.level.mesh, self.table.origins(self._steps)
+        coarse = Lattice(mesh.place(mesh.cells), origins, self._steps)
+        return self.table.moved(coarse.place(coarse.cells), coarse.cells.index[mesh.cells.index])
 
     def _features(self) -> sparse.csr_array:
-        size = len(self._scored.cloud)
-        return indicator(self._scored.at_units(np.arange(size)), size)
+        cell, size = self._scored.cell, len(self._scored.cloud)
+        return indicator(np.arange(size) if cell is None else cell, size)
+
+    def _gram(self, squares: Floats | None) -> sparse.csr_array:
+        cell, size = self._scored.cell, len(self._scored.cloud)
+        totals = squares if cell is None else np.bincount(cell, squares, size)
+        return sparse.diags_array(totals, format="csr")
 
     @cached_property
     def _scores(self) -> Scores:
-        return self.scores(self._features, self.residuals, leverage=self.leverage)
+        residuals = self.table.means[0] - self.fitted
+        leverage = self.table.leverages(self.level.own.leverage)
+        return self.scores(self._features, residuals, leverage=leverage, gram=self._gram)
 
     @property
     def points_per_block(self) -> int:  # type: ignore[override]
@@ -181,8 +191,8 @@ class KernelRegression(Smoother):
     @cached_property
     def cv_score(self) -> float:
         """The mean squared error in predicting an observation, or its cluster, left out."""
-        weight, level = self.table.weight, self.level
-        score = float(self.left_out_errors**2 @ weight / weight.sum())
+        weight, level, errors = self.table.weight, self.level, self.left_out_errors
+        score = float(np.einsum("i,i,i", errors, errors, weight) / weight.sum())
         if self.sample.design.cluster is None:
             return score
         # What leaving out clusters adds is found on the rounded rows, if there are bins.
@@ -194,12 +204,10 @@ class KernelRegression(Smoother):
 
     @cached_property
     def r_squared(self) -> float:
-        """Doksum and Samarov's R²: the squared cosine of the outcome and the fit, about the mean."""
-        outcome, weight = self.table.means[0], self.table.weight
-        fitted = outcome - self.residuals
-        total, cross, own = (
-            weight @ (a * b) for a, b in ((outcome,) * 2, (outcome, fitted), (fitted,) * 2)
-        )
+        """Doksum and Samarov's R²: the squared cosine of outcome and fit, about the mean."""
+        outcome, weighted = self.table.means[0], self.table.totals[1]
+        total, cross = weighted @ outcome, weighted @ self.fitted
+        own = np.einsum("i,i,i", self.fitted, self.fitted, self.table.weight)
         return float(cross / total * cross / own) if own > 1e-20 * total else 0.0
 
     def criterion(self) -> pd.DataFrame:
@@ -263,4 +271,4 @@ class CorrectedKernelRegression(KernelRegression):
 
     @cached_property
     def _scores(self) -> Scores:
-        return self.scores(self._features, self.plain.left_out_errors)
+        return self.scores(self._features, self.plain.left_out_errors, gram=self._gram)

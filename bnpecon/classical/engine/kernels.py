@@ -110,12 +110,14 @@ def multiply_by_shape(code: int, gaps: Floats, scale: float, weights: Floats, si
         rate = -0.5 * (GAUSSIAN_REACH * scale) ** 2
         for j in range(size):
             weights[j] *= exp(rate * gaps[j] * gaps[j])
+    elif code == EPANECHNIKOV:
+        for j in range(size):
+            weights[j] *= _room(gaps[j] * scale)
     elif code <= TRIWEIGHT:
-        power = code - UNIFORM
         for j in range(size):
             room = _room(gaps[j] * scale)
-            first = room if power > 0 or room == 0.0 else 1.0
-            weights[j] *= first * (room if power > 1 else 1.0) * (room if power > 2 else 1.0)
+            smooth = room * room * (room if code == TRIWEIGHT else 1.0)
+            weights[j] *= (1.0 if room > 0.0 else 0.0) if code == UNIFORM else smooth
     elif code == COSINE:
         for j in range(size):
             t = gaps[j] * scale

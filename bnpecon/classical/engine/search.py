@@ -20,6 +20,7 @@ Criterion = Callable[[Floats], float]
 # Below this, lambda is searched on a linear scale, so that zero is within reach.
 _SMALL_LAMBDA = 0.01
 _STARTS = 3
+_FEW = 3
 _MOST_STEPS = 40
 
 
@@ -122,7 +123,9 @@ def minimise(
     for start in surface.scan():
         surface.descend(start, 0.25, 0.1)
     surface.escape()
-    return surface.finish(0.05, rough, tolerance)
+    if rough:
+        surface.comb(0.05)
+    return surface.finish(0.0125 if rough else 0.05, rough, tolerance)
 
 
 def refine(
@@ -133,11 +136,13 @@ def refine(
     step: float = 0.05,
     escape: bool = False,
     rough: bool = False,
+    comb: bool = True,
     tolerance: float = 1e-3,
 ) -> Minimum:
     """Descend from bandwidths that a cheaper criterion chose, with a relative error near `step`.
 
-    With `escape`, each axis is also scanned for a deeper valley.
+    With `escape`, each axis is also scanned for a deeper valley. Without `comb`, a rough criterion
+    is followed into the nearest kink, and no further.
     """
     surface = _Surface(criterion, dimensions)
     point = np.array([each.coordinate(h) for each, h in zip(dimensions, start, strict=True)])
@@ -145,7 +150,11 @@ def refine(
     if escape:
         surface.descend(surface.best, max(step, 0.1), 0.1)
         surface.escape()
-    return surface.finish(0.05 if escape else step, rough, tolerance)
+        step = 0.05
+    if rough and comb:
+        surface.comb(step)
+        step /= 4
+    return surface.finish(step, rough, tolerance)
 
 
 class _Surface:
@@ -189,40 +198,46 @@ class _Surface:
 
     def escape(self) -> None:
         """Scan each axis through the best point, and descend into every promising dip."""
-        spacing = 0.12 if self.size == 1 else 0.35
+        spacing = (0.12, 0.35, 0.5)[min(self.size, 3) - 1]
         for _ in range(3):
             centre = self.best
             for axis in range(self.size):
                 ends = self.smooth[axis], self.rough[axis]
                 line = np.tile(self.best, (int((ends[1] - ends[0]) / spacing) + 2, 1))
-                line[:, axis] = np.linspace(*ends, len(line))
-                values = np.array([self(point) for point in line])
+                line[:, axis], position = np.linspace(*ends, len(line)), self.best[axis]
+                least, values = self.least, np.array([self(point) for point in line])
                 walls = np.r_[np.inf, values, np.inf]
                 dips = (values < walls[:-2]) & (values <= walls[2:])
-                dips &= (np.abs(line[:, axis] - centre[axis]) > spacing) | (values <= self.least)
+                # With many bandwidths a descent is dear, and is kept for a sure gain.
+                elsewhere = np.abs(line[:, axis] - position) > spacing
+                dips &= (values < least) | (elsewhere & (self.size <= _FEW))
                 for dip in np.flatnonzero(dips)[np.argsort(values[dips])][:_STARTS]:
                     self.descend(line[dip], spacing / 2, min(0.1, spacing / 3))
             if np.abs(self.best - centre).max() < spacing:
                 return
 
+    def comb(self, step: float) -> None:
+        """Try scatters of points ever closer around the best, to find the deepest ripple."""
+        shifts = 2 * _scatter(max(12 * self.size, 30), self.size) - 1
+        for radius in (4 * step, 1.5 * step, 0.5 * step):
+            for point in self.best + radius * shifts:
+                self(point)
+
     def finish(self, step: float, rough: bool, tolerance: float) -> Minimum:
         """Settle the best point to the tolerance."""
-        if rough:
-            shifts = 2 * _scatter(max(12 * self.size, 30), self.size) - 1
-            for radius in (4 * step, 1.5 * step, 0.5 * step):
-                for point in self.best + radius * shifts:
-                    self(point)
-            step /= 4
         # A Newton step leaves an error near the square of the stencil's size.
         self.descend(self.best, step, tolerance if rough else math.sqrt(tolerance))
         return Minimum(self.bandwidths(self.best), self.least)
 
     def descend(self, point: Floats, step: float, finest: float) -> None:
         """Take Newton steps on ever smaller stencils, until both are smaller than `finest`."""
-        for _ in range(_MOST_STEPS):
+        for turn in range(_MOST_STEPS):
+            # Cross terms are most of a large stencil, so they wait for the last approach. On the
+            # smallest stencils only kinks are left, and those lie along the axes.
+            crossed = step > 0.01 and (self.size <= _FEW or (turn > 0 and step < 0.05))
             tried = [point]
-            move = self._newton(point, step, tried)
-            for _ in range(3):
+            move = self._newton(point, step, tried, crossed)
+            for _ in range(3 if step > 0.01 else 1):
                 tried.append(self.inside(point + move))
                 if self(tried[-1]) <= self(point):
                     break
@@ -236,7 +251,7 @@ class _Surface:
                 return
             step = min(step, max(moved, step / 4)) if moved >= step else max(step / 4, finest / 2)
 
-    def _newton(self, point: Floats, step: float, tried: list[Floats]) -> Floats:
+    def _newton(self, point: Floats, step: float, tried: list[Floats], crossed: bool) -> Floats:
         """Return the move to the least point of a quadratic through a stencil around `point`."""
         centre = self(point)
 
@@ -257,7 +272,7 @@ class _Surface:
         free = np.flatnonzero(np.isfinite(gradient) & (gradient != 0) & ~held)
         hessian = np.diag(np.where(np.isfinite(curvature), curvature, 0.0))
         move = np.zeros(self.size)
-        for i, j in itertools.combinations(free, 2):
+        for i, j in itertools.combinations(free, 2) if crossed else ():
             both = rise(probes[i] + probes[j])
             cross = (both - first[i] - first[j]) / (near[i] * near[j])
             hessian[i, j] = hessian[j, i] = cross if math.isfinite(cross) else 0.0

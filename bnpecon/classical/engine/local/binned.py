@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bnpecon.classical.engine.kernels import KERNELS
 from bnpecon.classical.engine.local.fit import LocalFit, Reading
 from bnpecon.classical.engine.local.mesh import Mesh
 from bnpecon.classical.engine.local.table import Table
@@ -13,11 +14,14 @@ from bnpecon.classical.engine.sums import (
     Power,
     ProductKernel,
     effort,
+    kernel_sums,
+    moments_of,
 )
-from bnpecon.core.arrays import Floats
+from bnpecon.core.arrays import Floats, Ints
 
 _FEW_TARGETS = 4096
 _FEW_LEVELS = 200
+_MANY_POINTS = 2**16
 # Nanoseconds of exact sums: always affordable, and affordable for a kernel with corners.
 _CHEAP, _BEARABLE = 1e8, 4e9
 
@@ -66,7 +70,7 @@ class BinnedFit(LocalFit):
     ) -> None:
         super().__init__(table, kernel, powers)
         self.mesh, self.crowd, self.exact = mesh, crowd, LocalFit(table, kernel, powers)
-        self.columns = mesh.spread(table.columns) if columns is None else columns
+        self.columns = mesh.spread(table.point_totals) if columns is None else columns
 
     @property
     def sources(self) -> tuple[Cloud, Floats]:
@@ -102,8 +106,35 @@ class BinnedFit(LocalFit):
 
     def _mended(self, reading: Reading, targets: Cloud, axis: int | None) -> Reading:
         if len(sparse := np.flatnonzero(np.isnan(reading.values[0]))):
-            for whole, part in zip(
-                reading, self.exact.read(targets.take(sparse), axis), strict=True
-            ):
+            few = targets.take(sparse)
+            for whole, part in zip(reading, self._around(few)[0].read(few, axis), strict=True):
                 whole[..., sparse] = part
         return reading
+
+    def _without_observations(self, units: Ints) -> Floats:
+        table = self.table
+        fit, kept = self._around(
+            table.cloud.take(units if table.cell is None else table.cell[units])
+        )
+        return fit._without_observations(units if kept is None else kept.searchsorted(units))
+
+    def _around(self, targets: Cloud) -> tuple[LocalFit, Ints | None]:
+        """Return the exact fit to the units that may reach some targets, and which those are."""
+        mesh, kernel = self.mesh, self.kernel
+        if len(self.table.cloud) < _MANY_POINTS:
+            return self.exact, None
+        box, continuous = KERNELS["uniform"], np.array(kernel.kinds) == CONTINUOUS
+        widths = np.where(continuous, (kernel.radii + mesh.steps) / box.reach, 1.0)
+        reached = kernel_sums(
+            ProductKernel(box, kernel.kinds, widths),
+            targets,
+            np.ones((1, len(targets))),
+            mesh.place(mesh.cells),
+            moments_of(self.system.moments.pairs[:1]),
+        )
+        kept = np.flatnonzero(self.table.at_units((reached[:, 0] > 0)[mesh.cells.index]))
+        if not 0 < len(kept) < len(self.table.weight) / 2:
+            return self.exact, None
+        fit = LocalFit(self.table.take(kept), kernel, self.system.powers)
+        fit.least_mass = self.least_mass
+        return fit, kept

@@ -7,7 +7,7 @@ import numpy as np
 from bnpecon.classical.engine.local.binned import mesh_steps
 from bnpecon.classical.engine.local.criteria import corrected_aic, cross_validation
 from bnpecon.classical.engine.local.model import LocalModel
-from bnpecon.classical.engine.local.rules import plug_in, rule_of_thumb, slope_correction
+from bnpecon.classical.engine.local.rules import lpoly, plug_in, rule_of_thumb, slope_correction
 from bnpecon.classical.engine.local.selection import (
     Search,
     coarse_steps,
@@ -21,11 +21,11 @@ from bnpecon.core.arrays import Floats
 from bnpecon.core.location import weighted_quantiles
 from bnpecon.core.progress import progress
 
-RULES = ("cv-ls", "cv-gradient", "aic", "rule-of-thumb", "plug-in")
+RULES = ("cv-ls", "cv-gradient", "aic", "rule-of-thumb", "plug-in", "lpoly")
 SEARCH_ROWS = 4000
 """By default, the most rows searched where only all-pairs sums will do."""
 
-_FORMULAS = {"rule-of-thumb": rule_of_thumb, "plug-in": plug_in}
+_FORMULAS = {"rule-of-thumb": rule_of_thumb, "plug-in": plug_in, "lpoly": lpoly}
 _SLOW = 1e8
 _PROFILE = 31
 

@@ -28,7 +28,7 @@ def corrected_aic(fit: LocalFit) -> float:
     residuals = table.means - np.nan_to_num(table.at_units(fit.own.values))
     squares = ((residuals * residuals) @ table.weight).sum()
     squares += 0 if table.scatter is None else table.scatter.sum()
-    leverage = (table.single * table.at_units(fit.own.leverage)) @ table.weight / total
+    leverage = table.leverages(fit.own.leverage) @ table.weight / total
     room = 1 - leverage - 2 / table.observations
     return math.log(max(squares / total, 1e-300)) + (1 + leverage) / room if room > 0 else math.inf
 

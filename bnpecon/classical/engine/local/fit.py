@@ -99,14 +99,15 @@ class LocalFit:
         table = self.table
         if table.group is not None:
             return table.means - self._without_groups(), np.ones(len(table.weight))
-        remainder = 1 - table.single * table.at_units(self.own.leverage)
+        remainder = 1 - table.leverages(self.own.leverage)
         errors = table.means - table.at_units(self.own.values)
         lonely = np.flatnonzero((remainder < _LEAST_REMAINDER) | np.isnan(errors[0]))
         remainder[lonely] = 1.0
-        errors /= remainder
+        inflation = np.reciprocal(remainder, out=remainder)
+        errors *= inflation
         if len(lonely):
             errors[:, lonely] = table.means[:, lonely] - self._without_observations(lonely)
-        return errors, 1 / remainder
+        return errors, inflation
 
     def _without_observations(self, units: Ints) -> Floats:
         table, system = self.table, self.system

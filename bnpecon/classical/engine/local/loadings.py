@@ -28,7 +28,7 @@ def point_loadings(fit: LocalFit, targets: Cloud, axis: int | None) -> Floats:
 def combined_loadings(
     fit: LocalFit, targets: Cloud, axis: int | None, combine: sparse.csr_array
 ) -> Floats:
-    """Return ``combine @ point_loadings(...)``, without forming the second factor if it is large."""
+    """Return ``combine @ point_loadings(...)``, without the second factor if that is large."""
     if len(targets) * len(fit.table.cloud) <= _DENSE_WEIGHTS:
         return combine @ point_loadings(fit, targets, axis)
     loadings = np.zeros((combine.shape[0], len(fit.table.cloud)))

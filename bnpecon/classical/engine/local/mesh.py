@@ -6,14 +6,21 @@ linear binning. Only nodes next to a point exist, so outliers and long tails str
 """
 
 import itertools
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from bnpecon.classical.engine.local.table import Lattice
+from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.sums import Cloud
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import Cells
-from bnpecon.core.jit import compiled, inlined
+from bnpecon.core.jit import compiled
+from bnpecon.core.threads import parallel_map
+
+# The shares of the nodes at -1, 0 and 1 (columns), as polynomials in the point's offset (rows).
+_LAGRANGE = np.array([[0, 1, 0], [-0.5, 0, 0.5], [0.5, -1, 0.5]])
+_THREADED_POINTS = 2**16
 
 
 class Mesh(Lattice):
@@ -24,57 +31,57 @@ class Mesh(Lattice):
         shifts = np.array(list(itertools.product(*([-1, 0, 1] if s else [0] for s in steps))))
         pairs = zip(self.cells.columns, shifts.T, strict=True)
         nodes = Cells.of([(keys[:, None] + shift).ravel() for keys, shift in pairs])
-        self.nodes = self.place(nodes)
-        around = np.require(nodes.index, np.int64, "CW").reshape(len(self.cells), 3, -1)
-        index = np.require(self.cells.index, np.int64, "CW")
-        self._layout = index, self.offsets[0], self.offsets[-1], around
+        self.nodes, self._around = self.place(nodes), nodes.index.reshape(len(self.cells), -1)
+        self._shares = reduce(np.kron, [_LAGRANGE] * len(self.offsets))
+        self._layout = (
+            np.require(self.cells.index, np.int64, "CW"),
+            self.offsets[0],
+            self.offsets[-1],
+        )
+        self._map = parallel_map if len(cloud) > _THREADED_POINTS else map
 
-    def spread(self, columns: Floats) -> Floats:
-        """Share (columns x points) values among the nodes."""
-        sums = np.zeros((len(columns), len(self.nodes)))
-        for column, into in zip(columns, sums, strict=True):
-            _spread(*self._layout, column, into)
-        return sums
+    def spread(self, columns: Sequence[Floats]) -> Floats:
+        """Share each column of the points among the nodes."""
+
+        def share(column: Floats) -> Floats:
+            moments = np.zeros(self._around.shape)
+            _add_moments(*self._layout, np.require(column, np.float64, "CW"), moments)
+            return np.bincount(self._around.ravel(), (moments @ self._shares).ravel())
+
+        return np.array(list(self._map(share, columns)))
 
     def interpolate(self, columns: Floats) -> Floats:
         """Carry (columns x nodes) values to the points. NaN at a node spoils those around it."""
         values = np.empty((len(columns), len(self.cells.index)))
-        for column, into in zip(np.ascontiguousarray(columns), values, strict=True):
-            _interpolate(*self._layout, column, into)
+
+        def carry(k: int) -> None:
+            _evaluate(*self._layout, columns[k][self._around] @ self._shares.T, values[k])
+
+        list(self._map(carry, range(len(columns))))
         return values
 
 
-@inlined
-def _shares(offset: float) -> tuple[float, float, float]:
-    return 0.5 * offset * (offset - 1), 1 - offset * offset, 0.5 * offset * (offset + 1)
+@compiled
+def _add_moments(
+    cell: Ints, first: Floats, second: Floats, values: Floats, moments: Floats
+) -> None:
+    """Sum, in each cell, the values times the offsets' powers up to two."""
+    for point in range(len(cell)):
+        home, value, a, b = np.uint64(cell[point]), values[point], first[point], second[point]
+        for k in range(0, moments.shape[1], 3):
+            moments[home, k] += value
+            moments[home, k + 1] += value * b
+            moments[home, k + 2] += value * b * b
+            value *= a
 
 
 @compiled
-def _spread(
-    cell: Ints, first: Floats, second: Floats, around: Ints, values: Floats, sums: Floats
-) -> None:
+def _evaluate(cell: Ints, first: Floats, second: Floats, terms: Floats, values: Floats) -> None:
+    """Evaluate each cell's polynomial at the offsets of its points."""
     for point in range(len(cell)):
-        home, (low, middle, high) = cell[point], _shares(first[point])
-        across = _shares(second[point]) if around.shape[2] > 1 else (1.0, 0.0, 0.0)
-        for side in range(around.shape[2]):
-            value = values[point] * across[side]
-            sums[around[home, 0, side]] += low * value
-            sums[around[home, 1, side]] += middle * value
-            sums[around[home, 2, side]] += high * value
-
-
-@compiled
-def _interpolate(
-    cell: Ints, first: Floats, second: Floats, around: Ints, values: Floats, into: Floats
-) -> None:
-    for point in range(len(cell)):
-        home, (low, middle, high) = cell[point], _shares(first[point])
-        across = _shares(second[point]) if around.shape[2] > 1 else (1.0, 0.0, 0.0)
-        total = 0.0
-        for side in range(around.shape[2]):
-            total += across[side] * (
-                low * values[around[home, 0, side]]
-                + middle * values[around[home, 1, side]]
-                + high * values[around[home, 2, side]]
-            )
-        into[point] = total
+        home, a, b = np.uint64(cell[point]), first[point], second[point]
+        value = terms[home, 0] + b * (terms[home, 1] + b * terms[home, 2])
+        if terms.shape[1] > 3:
+            value += a * (terms[home, 3] + b * (terms[home, 4] + b * terms[home, 5]))
+            value += a * a * (terms[home, 6] + b * (terms[home, 7] + b * terms[home, 8]))
+        values[point] = value

@@ -5,7 +5,7 @@ With r the order of the bias, a fit's mean squared error over a region of volume
     b² Σⱼ θⱼ hⱼ^(2r) + R σ² V / (n Πⱼ hⱼ),
 
 where θⱼ is the mean square of the r-th derivative in variable j, and b and R are constants of the
-kernel. The first two rules differ in how they estimate θ and σ².
+kernel. The rules differ in how they estimate θ and σ².
 """
 
 import math
@@ -71,7 +71,7 @@ class _Region:
         return float((residuals**2 @ self.table.weight + scatter) / self.table.typical)
 
     def pilot(self, blocks: int) -> _Pilot:
-        """Fit a polynomial of degree r + 2 to each block of each number, and a mean to each category."""
+        """Fit polynomials of degree r + 2 to blocks of each number, and means to categories."""
         weight, degree = self.table.weight, self.model.order + 2
         shares, powers = np.arange(1, blocks) / blocks, np.arange(degree + 1)
         places = [np.searchsorted(weighted_quantiles(x, weight, shares), x) for x in self.x]
@@ -124,10 +124,23 @@ def _checked(pilot: _Pilot) -> _Pilot:
 
 
 def rule_of_thumb(model: LocalModel, table: Table) -> Floats:
-    """Return the bandwidths of the numbers from a global polynomial, as Stata's ``lpoly`` does."""
+    """Return the bandwidths of the numbers from a global polynomial (Fan and Gijbels)."""
     region = _Region(model, table, 0.0)
     pilot = _checked(region.pilot(1))
     return region.optimum(region.mean(pilot.derivatives[0] ** 2), pilot.squares / pilot.freedom)
+
+
+def lpoly(model: LocalModel, table: Table) -> Floats:
+    """Return the bandwidth that Stata's ``lpoly`` reports, for one number and an odd degree.
+
+    It integrates the squared derivative against dx where the rule of thumb has f(x) dx. That
+    changes θ by a factor in the regressor's units, so this rule is not free of them.
+    """
+    region = _Region(model, table, 0.0)
+    pilot, x = _checked(region.pilot(1)), region.x[0]
+    square = np.polynomial.Polynomial.fit(x, pilot.derivatives[0, 0], 2) ** 2
+    integral = np.diff(square.integ()(np.array([_MARGIN, 1 - _MARGIN]))) * region.widths
+    return region.optimum(integral, pilot.squares / region.table.observations)
 
 
 def plug_in(model: LocalModel, table: Table) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ Score = Callable[[LocalFit], float]
 
 # Nanoseconds for one score that a global search can afford, and that a descent can.
 _INSTANT, _QUICK, _AFFORDABLE = 6e5, 3e6, 4e7
-_COARSE_POINTS = 600
+_COARSE_POINTS = 400
 
 
 def pilot_bandwidths(model: LocalModel, table: Table) -> Floats:
@@ -76,7 +77,7 @@ class Search:
         self.free: Bools = np.isnan(given)
         self.merged = table.merged()
         # Observations of unequal weight at one point leave it unequally.
-        alike = table.group is not None or np.ptp(table.single) <= 1e-12 * table.typical
+        alike = table.group is not None or table.evenly_weighted
         self.table = self.merged if alike else table
         self.least = model.least_bandwidths(table)
         self.rough = model.shape.smoothness < 2
@@ -109,7 +110,7 @@ class Search:
         if table.group is not None:
             return self._exact(table.rounded(steps).merged()), False
         mesh = Mesh(table.cloud, table.origins(steps), steps)
-        columns = mesh.spread(table.columns)
+        columns = mesh.spread(table.point_totals)
         return (
             lambda h: self.score(BinnedFit(table, model.kernel(h), model.powers, mesh, 4, columns)),
             False,
@@ -130,7 +131,10 @@ class Search:
 
     def _polish(self, found: Floats) -> Floats:
         criterion, exact = self.criterion_near(found)
-        better = self._refine(criterion, found, rough=self.rough and exact)
+        # Ripples fade as the points grow many, which is also when combing them grows slow.
+        budget = _INSTANT if self.model.shape.smoothness else _AFFORDABLE
+        comb = self.model.cost(self.table, found) < budget
+        better = self._refine(criterion, found, rough=self.rough and exact, comb=comb)
         if exact or (better >= found / 2)[self.model.continuous].all():
             return better
         return self._polish(better)
@@ -162,31 +166,21 @@ class Search:
         )
         return self._filled(found.bandwidths)
 
-    def _refine(
-        self,
-        criterion: Criterion,
-        start: Floats,
-        step: float = 0.05,
-        escape: bool = False,
-        rough: bool = False,
-    ) -> Floats:
+    def _refine(self, criterion: Criterion, start: Floats, **manner: Any) -> Floats:
         size = int(self.free.sum())
-        expected = (size + 1) * (size + 2) * (3 if escape else 1.5) + 15 * size * escape
+        expected = (size + 1) * (size + 2) + 12 * size * (1 + ("escape" in manner))
         with progress("Choosing bandwidths", expected) as advance:
 
             def watched(chosen: Floats) -> float:
                 advance(1)
                 return criterion(self._filled(chosen))
 
-            dimensions = self._dimensions()
-            found = refine(
-                watched, dimensions, start[self.free], step=step, escape=escape, rough=rough
-            )
+            found = refine(watched, self._dimensions(), start[self.free], **manner)
         return self._filled(found.bandwidths)
 
 
 def stand_in(model: LocalModel, table: Table, steps: Floats) -> Table:
     """Return the table merged, without groups, and rounded to `steps` if it is large."""
-    table = replace(table, group=None)
+    table = table if table.group is None else replace(table, group=None)
     large = model.cost(table, pilot_bandwidths(model, table)) > _AFFORDABLE
     return (table.rounded(steps) if large and steps.any() else table).merged()

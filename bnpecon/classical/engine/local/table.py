@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bnpecon.classical.engine.binning import pilot_rows
+from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.sums import Cloud
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import Cells
@@ -57,22 +58,41 @@ class Table:
     group: Ints | None = None
 
     @cached_property
+    def unweighted(self) -> bool:
+        """Whether every unit is one observation of weight one, which saves passes over them."""
+        return self.weight is self.single and self.evenly_weighted and self.weight[0] == 1
+
+    @cached_property
+    def totals(self) -> list[Floats]:
+        """The units' weight, and their weight times each outcome."""
+        return [self.weight, *(self.means if self.unweighted else self.means * self.weight)]
+
+    @cached_property
+    def point_totals(self) -> list[Floats]:
+        """The same, summed at each point."""
+        if self.cell is None:
+            return self.totals
+        return [np.bincount(self.cell, column, len(self.cloud)) for column in self.totals]
+
+    @cached_property
     def unit_columns(self) -> Floats:
-        """The weight, and the weight times each outcome."""
-        columns = np.empty((1 + len(self.means), len(self.weight)))
-        columns[0] = self.weight
-        np.multiply(self.means, self.weight, out=columns[1:])
-        return columns
+        """The totals as one array, for kernel sums."""
+        return np.array(self.totals)
 
     @cached_property
     def columns(self) -> Floats:
-        """The same, summed at each point."""
-        if self.cell is None:
-            return self.unit_columns
-        return np.array([np.bincount(self.cell, x, len(self.cloud)) for x in self.unit_columns])
+        """The points' totals as one array."""
+        return np.array(self.point_totals)
+
+    @cached_property
+    def evenly_weighted(self) -> bool:
+        """Whether all observations weigh the same."""
+        return bool(np.ptp(self.single) <= 1e-12 * self.single[0])
 
     @cached_property
     def observations(self) -> float:
+        if self.evenly_weighted:
+            return float(self.weight.sum() / self.single[0])
         return float((self.weight / self.single).sum())
 
     @cached_property
@@ -104,7 +124,7 @@ class Table:
         It is the range over a power of two, so that it does not depend on the rows looked at.
         """
         points = pilot_rows(len(self.cloud)) if self.cloud.scattered else slice(None)
-        weight, scales = self.columns[0, points], []
+        weight, scales = self.point_totals[0][points], []
         for values, (low, high) in zip(self.cloud.coordinates[:, points], self.limits, strict=True):
             distances = np.abs(values - weighted_quantiles(values, weight, 0.5))
             apart = distances > 0
@@ -112,6 +132,11 @@ class Table:
             span = high - low
             scales.append(span / 2 ** np.round(np.log2(span / spread)) if spread else span or 1.0)
         return np.array(scales)
+
+    def leverages(self, per_weight: Floats) -> Floats:
+        """Return each observation's weight in its own fit, from that of a unit weight at a point."""
+        values = self.at_units(per_weight)
+        return values if self.unweighted else values * self.single
 
     def at_units(self, values: np.ndarray) -> np.ndarray:
         """Repeat each point's values, in the last axis, for its units."""
@@ -129,11 +154,19 @@ class Table:
         else:
             units = Cells.of([self.cell, self.group])
             index, size, (cell, group) = units.index, len(units), units.columns
-        weight, *totals = (np.bincount(index, column, size) for column in self.unit_columns)
+        weight, *totals = (np.bincount(index, column, size) for column in self.totals)
         means = np.array(totals) / weight
-        squares = self.weight * ((self.means - means.take(index, axis=1)) ** 2).sum(axis=0)
-        scatter = np.bincount(index, squares if self.scatter is None else squares + self.scatter)
-        single = np.bincount(index, self.weight * self.single) / weight
+        scatter = np.zeros(size) if self.scatter is None else np.bincount(index, self.scatter, size)
+        for values, mean in zip(self.means, means, strict=True):
+            squares = mean.take(index)
+            squares -= values
+            squares *= squares
+            scatter += np.bincount(
+                index, squares if self.unweighted else squares * self.weight, size
+            )
+        single = np.full(size, self.single[0])
+        if not self.evenly_weighted:
+            single = np.bincount(index, self.weight * self.single, size) / weight
         return Table(self.cloud, cell, weight, single, means, scatter, group)
 
     def origins(self, steps: Floats) -> Floats:
@@ -141,37 +174,20 @@ class Table:
         return self.limits[:, 0] - _LATTICE_SHIFT * steps
 
     def rounded(self, steps: Floats) -> "Table":
-        """Return the same units at the nearest nodes of a lattice; a step of zero rounds nothing."""
+        """Return the same units at the nearest nodes of a lattice; a zero step rounds nothing."""
         lattice = Lattice(self.cloud, self.origins(steps), steps)
-        cell = self.at_units(lattice.cells.index)
-        return replace(self, cloud=lattice.place(lattice.cells), cell=cell)
+        return self.moved(lattice.place(lattice.cells), lattice.cells.index)
+
+    def moved(self, cloud: Cloud, places: Ints) -> "Table":
+        """Return the same units, with each point moved to its place in another cloud."""
+        table = replace(self, cloud=cloud, cell=self.at_units(places))
+        shared = ("unweighted", "totals", "evenly_weighted", "observations", "typical")
+        vars(table).update({name: getattr(self, name) for name in shared})
+        return table
 
     def take(self, units: Ints) -> "Table":
         """Return some of the units."""
-        cloud = Cloud(self.at_units(self.cloud.coordinates)[:, units])
+        cloud = self.cloud.take(units if self.cell is None else self.cell[units])
         scatter, group = (None if x is None else x[units] for x in (self.scatter, self.group))
         parts = self.weight[units], self.single[units], self.means[:, units]
         return Table(cloud, None, *parts, scatter, group)
-
-
-class Lattice:
-    """Points grouped by their nearest node. Variables with a step of zero keep their values.
-
-    `offsets` holds, for each variable with a step, the way from the node to the point in steps.
-    """
-
-    def __init__(self, cloud: Cloud, origins: Floats, steps: Floats) -> None:
-        self.origins, self.steps = origins, steps
-        keys, self.offsets = list(cloud.coordinates), []
-        for axis in np.flatnonzero(steps):
-            position = keys[axis] - origins[axis]
-            position /= steps[axis]
-            keys[axis] = np.rint(position)
-            position -= keys[axis]
-            self.offsets.append(position)
-        self.cells = Cells.of(keys)
-
-    def place(self, nodes: Cells) -> Cloud:
-        """Return where some nodes lie."""
-        parts = zip(nodes.columns, self.origins, self.steps, strict=True)
-        return Cloud([origin + step * keys if step else keys for keys, origin, step in parts])

@@ -35,50 +35,54 @@ _TILE = 256
 _ROW = _TILE + 8
 # Nanoseconds of work: a task is worth a thread's wake-up, and short enough for Ctrl-C.
 _LEAST_TASK, _MOST_TASK = 4e5, 1e8
+_LEAST_WINDOWED = 6e4
+# From this many sources, sorting them costs enough to count, at so many nanoseconds each.
+_LONG_SORT, _SORTING = 2**14, 100
 
 
-def _narrowest(kernel: ProductKernel, sources: Cloud) -> tuple[float, int]:
-    """Return the share of sources in a window along the best variable, and that variable."""
-    shares = [
-        2.2 * radius / (spread + 2.2 * radius) if 0 < radius < math.inf else 1.0
-        for radius, spread in zip(kernel.radii, sources.spreads, strict=True)
-    ]
-    for axis, radius in enumerate(kernel.radii):
-        if radius == 0:
-            shares[axis] = 1 / sources.varieties[axis]
-    return min(zip(shares, range(len(shares)), strict=True))
+class Pairs:
+    """A kernel sum taken pair by pair, within windows along the variable that makes them narrowest.
 
+    `effort` is the nanoseconds that it should take.
+    """
 
-def pair_effort(kernel: ProductKernel, sources: Cloud, targets: int, moments: Moments) -> float:
-    """Return the nanoseconds that the sums should take."""
-    passes = len(kernel.kinds) + len(moments.parents) + len(moments.pairs)
-    window = _narrowest(kernel, sources)[0] * len(sources)
-    return targets * (window * (0.8 + 0.12 * passes) + 8 * passes)
+    def __init__(
+        self, kernel: ProductKernel, sources: Cloud, targets: Cloud, moments: Moments
+    ) -> None:
+        self.kernel, self.sources, self.targets, self.moments = kernel, sources, targets, moments
+        passes = len(kernel.kinds) + len(moments.parents)
+        passes += 5 if len(moments.plane) else len(moments.pairs)
+        everything = len(targets) * len(sources) * (1.5 + 0.2 * passes)
+        self.axis, self.effort = -1, everything
+        for axis, radius in enumerate(kernel.radii if everything > _LEAST_WINDOWED else ()):
+            if radius < math.inf:
+                width = 2.2 * radius
+                share = width / (sources.spreads[axis] + width) if width else 0.0
+                effort = everything * max(share, 1 / sources.varieties[axis])
+                effort += 0 if len(sources) < _LONG_SORT else _SORTING * len(sources)
+                if effort < self.effort:
+                    self.axis, self.effort = axis, effort
+        self.effort += 10 * passes * len(targets)
 
-
-def pair_tasks(
-    kernel: ProductKernel,
-    sources: Cloud,
-    columns: Floats,
-    targets: Cloud,
-    moments: Moments,
-    sums: Floats,
-) -> list[Callable[[], None]]:
-    """Return jobs that add the sums to `sums`, each for targets of its own."""
-    axis = _narrowest(kernel, sources)[1]
-    order, points = sources.sorted_along(axis)
-    # The margin leaves it to the kernel, and not to rounding here, who is inside.
-    radius, centres = kernel.radii[axis] * (1 + 1e-9), targets.coordinates[axis]
-    first = np.searchsorted(points[axis], centres - radius, "left")
-    last = np.searchsorted(points[axis], centres + radius, "right")
-    shared = (*kernel.packed, points, columns.take(order, axis=1), targets.coordinates, first, last)
-    work = pair_effort(kernel, sources, len(targets), moments)
-    tasks = max(min(work / _LEAST_TASK, 4), work / _MOST_TASK, 1)
-    step = math.ceil(len(targets) / int(tasks))
-    return [
-        partial(_add_sums, *shared, *moments[1:], start, min(start + step, len(targets)), sums)
-        for start in range(0, len(targets), step)
-    ]
+    def tasks(self, columns: Floats, sums: Floats) -> list[Callable[[], None]]:
+        """Return jobs that add the sums to `sums`, each for targets of its own."""
+        points, centres, axis = self.sources.coordinates, self.targets.coordinates, self.axis
+        count = centres.shape[1]
+        if axis < 0:
+            first, last = np.zeros(count, np.int64), np.full(count, points.shape[1])
+        else:
+            order, points = self.sources.sorted_along(axis)
+            # The margin leaves it to the kernel, and not to rounding here, who is inside.
+            columns, radius = columns.take(order, axis=1), self.kernel.radii[axis] * (1 + 1e-9)
+            first = points[axis].searchsorted(centres[axis] - radius, "left")
+            last = points[axis].searchsorted(centres[axis] + radius, "right")
+        shared = (*self.kernel.packed, points, columns, centres, first, last, *self.moments[1:])
+        tasks = max(min(self.effort / _LEAST_TASK, 4), self.effort / _MOST_TASK, 1)
+        step = math.ceil(count / int(tasks))
+        return [
+            partial(_add_sums, *shared, start, min(start + step, count), sums)
+            for start in range(0, count, step)
+        ]
 
 
 def polynomial_weights(
@@ -161,6 +165,20 @@ def _fill_table(
 
 
 @vectorised
+def _plane_sums(
+    weights: Floats, across: Floats, along: Floats, columns: Floats, start: int, size: int
+) -> tuple[float, ...]:
+    masses, outcomes = columns[0, start:], columns[1, start:]
+    s = sa = sb = saa = sab = sbb = t = ta = tb = 0.0
+    for j in range(size):
+        a, b, mass, outcome = across[j], along[j], weights[j] * masses[j], weights[j] * outcomes[j]
+        s, sa, sb = s + mass, sa + mass * a, sb + mass * b
+        saa, sab, sbb = saa + mass * a * a, sab + mass * a * b, sbb + mass * b * b
+        t, ta, tb = t + outcome, ta + outcome * a, tb + outcome * b
+    return s, sa, sb, saa, sab, sbb, t, ta, tb
+
+
+@vectorised
 def _add_sums(
     code: int,
     kinds: Ints,
@@ -175,6 +193,7 @@ def _add_sums(
     variables: Ints,
     monomials: Ints,
     which: Ints,
+    plane: Ints,
     begin: int,
     end: int,
     sums: Floats,
@@ -187,6 +206,11 @@ def _add_sums(
                 code, kinds, parameters, sloped, sources, start, size,
                 targets, target, parents, variables, gaps, table,
             )  # fmt: skip
+            if len(plane):
+                totals = _plane_sums(table[0], gaps[plane[0]], gaps[plane[1]], columns, start, size)
+                for k in range(len(monomials)):
+                    sums[target, k] += totals[monomials[k]]
+                continue
             for k in range(len(monomials)):
                 row, column, total = table[monomials[k]], columns[which[k], start:], 0.0
                 for j in range(size):

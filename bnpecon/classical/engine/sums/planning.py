@@ -1,26 +1,25 @@
 """Cut a kernel sum into regions, and give each to the method that is cheapest there."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from operator import call
 
 import numpy as np
 
 from bnpecon.classical.engine.sums.cloud import Cloud
-from bnpecon.classical.engine.sums.lattice import add_lattice_sums, lattice_effort
-from bnpecon.classical.engine.sums.pairs import pair_effort, pair_tasks
+from bnpecon.classical.engine.sums.pairs import Pairs
 from bnpecon.classical.engine.sums.product import Moments, ProductKernel
+from bnpecon.classical.engine.sums.separable import Separable
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.progress import progress
 from bnpecon.core.threads import get_threads, parallel_map
 
-# Nanoseconds of work above which cutting a region pays, and progress is worth showing.
-_WORTH_CUTTING, _LONG = 2e7, 2e9
+# Nanoseconds of work above which it pays to look for ties, to cut a region, and to show progress.
+_WORTH_SEPARATING, _WORTH_CUTTING, _LONG = 1e5, 2e7, 2e9
 
 
 def effort(kernel: ProductKernel, sources: Cloud, targets: Cloud, moments: Moments) -> float:
     """Return about how many nanoseconds of one core `kernel_sums` takes, at most."""
-    pairs = pair_effort(kernel, sources, len(targets), moments)
-    return min(pairs, lattice_effort(sources, targets, moments))
+    return _plan(kernel, sources, targets, moments).effort
 
 
 def kernel_sums(
@@ -33,9 +32,9 @@ def kernel_sums(
     sums = np.zeros((len(targets), len(moments.pairs)))
     if not len(targets):
         return sums
-    work = effort(kernel, sources, targets, moments)
-    if work < _WORTH_CUTTING:
-        parallel_map(_run, _tasks(kernel, sources, columns, targets, moments, sums))
+    plan = _plan(kernel, sources, targets, moments)
+    if plan.effort < _WORTH_CUTTING:
+        parallel_map(call, plan.tasks(columns, sums))
         return sums
 
     tasks, parts = [], []
@@ -43,34 +42,24 @@ def kernel_sums(
         kernel, sources, columns, targets, moments, np.arange(len(targets))
     ):
         parts.append((rows, np.zeros((len(rows), sums.shape[1]))))
-        tasks += _tasks(kernel, near, values, centres, moments, parts[-1][1])
-    batch = 8 * get_threads() if work > _LONG else len(tasks) + 1
+        tasks += _plan(kernel, near, centres, moments).tasks(values, parts[-1][1])
+    batch = 8 * get_threads() if plan.effort > _LONG else len(tasks) + 1
     with progress("Kernel sums", len(tasks)) as advance:
         for start in range(0, len(tasks), batch):
-            advance(len(parallel_map(_run, tasks[start : start + batch])))
+            advance(len(parallel_map(call, tasks[start : start + batch])))
     for rows, part in parts:
         sums[rows] = part
     return sums
 
 
-def _run(task: Callable[[], None]) -> None:
-    task()
-
-
-def _tasks(
-    kernel: ProductKernel,
-    sources: Cloud,
-    columns: Floats,
-    targets: Cloud,
-    moments: Moments,
-    sums: Floats,
-) -> list[Callable[[], None]]:
-    job = (kernel, sources, columns, targets, moments, sums)
-    pairs = pair_effort(kernel, sources, len(targets), moments)
-    # Below a lattice's fixed cost, the targets need not even be searched for ties.
-    if pairs > 5e4 and lattice_effort(sources, targets, moments) < pairs:
-        return [partial(add_lattice_sums, *job)]
-    return pair_tasks(*job)
+def _plan(
+    kernel: ProductKernel, sources: Cloud, targets: Cloud, moments: Moments
+) -> Pairs | Separable:
+    pairs = Pairs(kernel, sources, targets, moments)
+    if pairs.effort < _WORTH_SEPARATING or sources.scattered or targets.scattered:
+        return pairs
+    separable = Separable(kernel, sources, targets, moments)
+    return separable if separable.effort < pairs.effort else pairs
 
 
 def _regions(
@@ -93,12 +82,11 @@ def _regions(
     if not within.all():
         near = np.flatnonzero(within)
         sources, columns = sources.take(near), columns.take(near, axis=1)
-    # Windows along one variable already skip distant sources; cutting pays from two on.
     local = np.isfinite(radii) & (radii > 0)
     widths = np.where(local, (high - low) / np.where(local, radii, 1.0), 0.0)
     axis = int(widths.argmax())
     small = effort(kernel, sources, targets, moments) < _WORTH_CUTTING
-    if small or widths[axis] < 3 or len(radii) == 1:
+    if small or widths[axis] < 3:
         yield sources, columns, targets, rows
         return
     below = targets.coordinates[axis] < low[axis] / 2 + high[axis] / 2

@@ -15,6 +15,12 @@ KINDS = {"continuous": CONTINUOUS, "unordered": UNORDERED, "ordered": ORDERED}
 Power = tuple[int, ...]
 """A monomial, as the exponent of each variable."""
 
+# The two powers and the column of each sum that a local plane needs.
+_PLANE = (
+    (0, 0, 0), (1, 0, 0), (0, 1, 0), (2, 0, 0), (1, 1, 0), (0, 2, 0),
+    (0, 0, 1), (1, 0, 1), (0, 1, 1)
+)  # fmt: skip
+
 
 class ProductKernel:
     """The weight of a source point at a target: a product over variables, one where they coincide.
@@ -73,6 +79,8 @@ class Moments(NamedTuple):
     """The (monomial, column) pairs to sum, and how to build each monomial from an earlier one.
 
     Monomial k is monomial ``parents[k]`` times the gap of ``variables[k]``; the first is one.
+    The sums of a local line or plane are so common that they have a loop of their own: `plane`
+    then holds its two variables, and `monomials` each sum's place among that loop's nine.
     """
 
     pairs: tuple[tuple[Power, int], ...]
@@ -80,6 +88,7 @@ class Moments(NamedTuple):
     variables: Ints
     monomials: Ints
     columns: Ints
+    plane: Ints
 
     def joined(self) -> "Moments":
         """The same sums, when there is one more variable."""
@@ -89,6 +98,13 @@ class Moments(NamedTuple):
 @lru_cache(maxsize=256)
 def moments_of(pairs: tuple[tuple[Power, int], ...]) -> Moments:
     """Plan the sums of these (monomial, column) pairs."""
+    axes = sorted({axis for power, _ in pairs for axis, exponent in enumerate(power) if exponent})
+    if len(axes) <= 2 and len(pairs) >= 5:
+        keys = [(power[axes[0]], sum(power) - power[axes[0]], c) for power, c in pairs if axes]
+        if keys and set(keys) <= set(_PLANE) and any(column for _, column in pairs):
+            parts = [0], [0], list(map(_PLANE.index, keys)), [0], [axes[0], axes[-1]]
+            return Moments(pairs, *(np.array(each, dtype=np.int64) for each in parts))
+
     places = {(0,) * len(pairs[0][0]): 0}
     steps = [(0, 0)]
 
@@ -100,5 +116,5 @@ def moments_of(pairs: tuple[tuple[Power, int], ...]) -> Moments:
         return places[power]
 
     wanted = [(place(power), column) for power, column in pairs]
-    lists = (*zip(*steps, strict=True), *zip(*wanted, strict=True))
+    lists = (*zip(*steps, strict=True), *zip(*wanted, strict=True), ())
     return Moments(pairs, *(np.array(each, dtype=np.int64) for each in lists))
