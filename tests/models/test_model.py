@@ -7,10 +7,11 @@ import pytest
 import bnpecon as bnp
 from bnpecon.core.threads import set_threads
 from bnpecon.models import SmoothRegression
-from bnpecon.models.samplers.diagnostics import diagnose
+from bnpecon.models import model as fitting
+from bnpecon.models.samplers.diagnostics import Convergence, diagnose
 from bnpecon.models.verification import compare_samplers
 from tests.models.samplers.test_smooth import PLANTED, plant
-from tests.models.smooth.support import simulated
+from tests.models.smooth.support import assert_same_fit, simulated
 
 HAND_WRITTEN = ["collapsed", "gibbs"]
 
@@ -51,8 +52,8 @@ def test_a_fit_that_cannot_converge_warns_and_records_it(model, monkeypatch):
 
 def test_the_log_likelihood_is_stored_when_small_or_asked_for():
     small, large = (SmoothRegression("y ~ x", simulated(n, distinct=9)) for n in (2097, 2098))
-    assert az.loo(small.fit(random_seed=1)) is not None
     for fit, stored in [
+        (small.fit(random_seed=1), True),
         (small.fit(random_seed=1, log_likelihood=False), False),
         (large.fit(random_seed=1), False),
         (large.fit(random_seed=1, log_likelihood=True), True),
@@ -60,17 +61,18 @@ def test_the_log_likelihood_is_stored_when_small_or_asked_for():
         assert ("log_likelihood" in bnp.results.groups_of(fit)) == stored
 
 
-def test_nuts_has_the_schema_of_the_others_and_can_run_longer(model):
-    theirs, ours = (
-        model.fit(sampler="nuts", draws=150, tune=150, random_seed=1),
-        model.fit(draws=150, random_seed=1),
-    )
+def test_nuts_has_the_schema_of_the_others_and_goes_on_where_it_stopped(model, monkeypatch):
+    ours = model.fit(draws=250, chains=3, random_seed=1)
+    # A first verdict of failure makes the chains resume, with no second warm-up.
+    verdicts = iter([lambda values: Convergence(2, 1)])
+    monkeypatch.setattr(fitting, "diagnose", lambda values: next(verdicts, diagnose)(values))
+    theirs = model.fit(sampler="nuts", draws=250, tune=200, chains=3, random_seed=1)
+    assert theirs.attrs["thin"] > 1 and theirs.attrs.keys() == ours.attrs.keys()
     assert theirs["sample_stats"]["diverging"].mean() < 0.01
-    assert theirs.attrs.keys() == ours.attrs.keys()
+    assert not np.ptp(theirs["sample_stats"]["step_size"].to_numpy(), axis=1).any()
     for name, variable in ours["posterior"].variables.items():
         assert theirs["posterior"][name].sizes == variable.sizes
-    watched = [{"eta": fit["posterior"]["eta"].to_numpy()} for fit in (theirs, ours)]
-    assert diagnose(np.concatenate([each["eta"] for each in watched])[None]).converged
+    assert_same_fit(theirs, ours, {"x": [0.1, 0.5, 0.9]})
 
 
 @pytest.mark.parametrize(

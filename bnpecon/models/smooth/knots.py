@@ -13,7 +13,7 @@ Spacing = Literal["gaps", "points"]
 
 # Values closer than this many spreads are not both knots. With variance in proportion to the gaps
 # the curve is straight over so short a stretch; with variance per point, only roundings are merged.
-_RESOLUTION = {"gaps": 1e-3, "points": 1e-6}
+_RESOLUTION = {"gaps": 1e-4, "points": 1e-6}
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Knots:
         """Knots at no more than ``most`` of the distinct values; ``None`` keeps them all."""
         distinct = np.unique(values)
         count = len(distinct)
-        low, high = np.interp([(count - 1) / 4, 3 * (count - 1) / 4], np.arange(count), distinct)
-        spread = float(high - low)
+        quartile = (count + 2) // 4 if count > 3 else 0
+        spread = float(distinct[-1 - quartile] - distinct[quartile])
         mean_gap = float(distinct[-1] - distinct[0]) / (count - 1)
         locations = distinct
         if most is not None:
@@ -101,9 +101,9 @@ def _spread_out(distinct: Floats, most: int, spread: float) -> Floats:
 
 
 def _kept_apart(locations: Floats, resolution: float) -> Floats:
-    kept = [locations[0]]
-    for location in locations[1:]:
-        if location - kept[-1] > resolution * (1 + 1e-6):
+    """Of values that crowd together, the last: the Kalman filter is exact just left of a knot."""
+    kept = [locations[-1]]
+    for location in locations[-2::-1]:
+        if kept[-1] - location > resolution * (1 + 1e-6):
             kept.append(location)
-    kept[-1] = locations[-1]
-    return np.array(kept)
+    return np.array(kept[::-1])

@@ -99,12 +99,12 @@ class SmoothRegression(Model):
         """Lay the model out on some rows, and say which terms they cannot tell apart."""
         self.sample, self.prior = regressors.sample, prior
         entangled, dropped = collinear(regressors, self.options["varying"])
-        name = {SmoothPrior(): "scaled to the data", SmoothPrior.paper(): "paper"}.get(
+        label = {SmoothPrior(): "scaled to the data", SmoothPrior.paper(): "paper"}.get(
             prior, "given"
         )
         self.options = self.options | {
             "prior": asdict(prior),
-            "prior_name": name,
+            "prior_name": label,
             "dropped": dropped,
         }
         knots = {
@@ -113,6 +113,11 @@ class SmoothRegression(Model):
             if variable.is_continuous
         }
         locations = {name: each.locations for name, each in knots.items()}
+        for name in (name for name, each in locations.items() if len(each) < 3):
+            raise InputError(
+                f"{name!r} has fewer than 3 values that are clearly apart, and a smooth curve "
+                "needs 3. Use more rows, or put it left of a '|'."
+            )
         self._terms = Terms(regressors, locations, self.options["varying"], dropped)
         self._units = standardise(self._terms, knots, prior)
         for cached in ("_joint", "_equations", "_pilot"):
@@ -171,7 +176,7 @@ class SmoothRegression(Model):
     @cached_property
     def _joint(self) -> JointMove | None:
         alone = len(self._terms.curves) == 1 and not self._terms.linear
-        return None if alone else JointMove(self._units.problem)
+        return None if alone else JointMove.of(self._units.problem)
 
     @cached_property
     def _equations(self) -> Equations:

@@ -53,7 +53,7 @@ def posterior_group(
             )
             for name in ("curve", "slope")
         }
-        group = group.assign(corrected, uncorrected_curve=group["curve"])
+        group = group.assign(corrected | {"uncorrected_curve": group["curve"]})
     return group
 
 

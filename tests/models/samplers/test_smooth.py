@@ -59,22 +59,27 @@ class Toy:
 
     def transition(self, move, sweeps):
         """One of the samplers or moves, as the calibration tests call it."""
-        joint, equations = JointMove(self.blank), gibbs.Equations.of(self.blank)
-        rng = np.random.default_rng(0)
+        joint, equations = JointMove.of(self.blank), gibbs.Equations.of(self.blank)
+        rng, end = np.random.default_rng(0), joint.spans[-1]
         if move == "gibbs":
             chain = gibbs.GibbsChain(self.blank, equations, rng)
         else:
-            used = joint if move == "collapsed" and len(self.walks) > 1 else None
+            used = joint if move == "joint" or self.blank.linear else None
             chain = collapsed.CollapsedChain(self.blank, used, rng)
 
         def step(state, y, rng):
-            chain.problem = joint.problem = problem = self.problem(y)
+            chain.problem = problem = self.problem(y)
             problem.__dict__["starts"] = self.blank.starts
             chain.rng, chain.variances = rng, state[1].copy()
             chain.state = self.to_state @ state[0]
+            if getattr(chain, "joint", None) is not None:
+                push = joint.push.copy()
+                push[0] = joint.directions @ problem.moments
+                rotated = problem.moments[end:] @ joint.rotation
+                chain.joint = joint._replace(push=push, rotated_push=rotated)
             if move == "joint":
-                joint.apply(chain.state, chain.variances, rng)
-                return np.r_[chain.state[: joint.end : 2], chain.state[joint.end :]], state[1]
+                chain.joint.apply(chain.state, chain.variances, rng)
+                return np.r_[chain.state[:end:2], chain.state[end:]], state[1]
             if move == "gibbs":
                 moments = (y @ self.design)[np.argsort(equations.position)]
                 chain.equations = replace(equations, moments=moments)

@@ -23,9 +23,6 @@ def assert_mean(draws, expected, rounding=0.0):
     np.testing.assert_array_less(np.abs(values.mean(axis=(1, 2)) - expected), allowed)
 
 
-def assert_same_fit(first, second, at, other_at=None):
+def assert_same_fit(first, second, at):
     """Two fits predict alike, within Monte Carlo error."""
-    difference = (
-        bnp.draws(first, at).to_numpy() - bnp.draws(second, other_at or at).to_numpy()[::-1]
-    )
-    assert_mean(difference, 0)
+    assert_mean(bnp.draws(first, at).to_numpy() - bnp.draws(second, at).to_numpy()[::-1], 0)

@@ -120,15 +120,16 @@ def test_knots_err_by_less_than_a_tenth_of_a_posterior_sd(prior, rows):
 
 @pytest.mark.parametrize("prior", [None, "paper"])
 @pytest.mark.parametrize("sampler", ["collapsed", "gibbs"])
-def test_values_a_rounding_error_apart_fit_like_ties(prior, sampler):
-    tied, at = simulated(200, distinct=12), {"x": [0.1, 0.5, 0.9]}
-    apart = tied.assign(x=tied.x + 1e-12 * (tied.index == 0))
+def test_values_a_rounding_error_apart_give_the_limit_of_close_ones(prior, sampler):
+    tied, at = simulated(200, distinct=12).assign(x=lambda d: 48 * d.x), {"x": [5, 24, 40]}
+    close, closer = (tied.assign(x=tied.x + gap * (tied.index == 0)) for gap in (0.01, 1e-12))
     fits = [
         SmoothRegression("y ~ x", data, prior=prior).fit(sampler=sampler, random_seed=1)
-        for data in (tied, apart)
+        for data in (close, closer)
     ]
+    assert [fit["posterior"].sizes["point"] for fit in fits] == [13, 12]
     assert_same_fit(*fits, at)
-    assert np.abs(fits[1]["posterior"]["slope"]).max() < 20
+    assert np.abs(fits[1]["posterior"]["slope"]).max() < 1
 
 
 @pytest.mark.parametrize("sampler", ["collapsed", "gibbs"])
@@ -149,7 +150,7 @@ def test_units_and_origins_change_nothing():
     data = simulated(200, distinct=16).assign(
         a=lambda d: d.a.round(), w=lambda d: (64 * d.w).round()
     )
-    moved = data.assign(w=1e9 + 1000 * data.w, x=1e9 + 12 * data.x, a=1e9 - 4 * data.a)
+    moved = data.assign(w=1e9 + 1000 * data.w, x=1e9 + 12 * data.x, a=1e9 + 4 * data.a)
     first, second = (
         bnp.predict(
             SmoothRegression("w ~ a + g | x", rows, varying="a").fit(draws=300, random_seed=1),

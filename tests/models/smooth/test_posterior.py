@@ -31,7 +31,7 @@ def additive():
 
 
 def test_a_curve_is_linear_between_knots_and_its_slope_a_mean_of_chords():
-    fit = SmoothRegression("y ~ I(x**2)", DATA).fit(random_seed=1)
+    fit = SmoothRegression("y ~ I(x ** 2)", DATA).fit(random_seed=1)
     knots, curve = (fit["posterior"][name].to_numpy() for name in ("location", "curve"))
     np.testing.assert_allclose(drawn(fit)[0, 0], np.interp(NEW.x**2, knots, curve[0, 0]))
     gaps, chords = np.diff(knots), np.diff(curve) / np.diff(knots)
@@ -39,7 +39,7 @@ def test_a_curve_is_linear_between_knots_and_its_slope_a_mean_of_chords():
     slopes = np.dstack([chords[..., :1], inner, chords[..., -1:]])
     np.testing.assert_allclose(fit["posterior"]["slope"], slopes, atol=1e-10)
     at = {"x": np.unique(DATA.x)}
-    np.testing.assert_allclose(drawn(fit, at, derivative="I(x**2)"), slopes, atol=1e-10)
+    np.testing.assert_allclose(drawn(fit, at, derivative="I(x ** 2)"), slopes, atol=1e-10)
 
 
 def test_beyond_the_data_a_curve_goes_on_straight_with_a_warning():

@@ -15,6 +15,8 @@ from bnpecon.models.samplers.smooth.problem import Problem
 
 # On the log scale. Wider than any posterior, so that the slice needs only shrinking.
 _SLICE_WIDTH = 8.0
+# A prior at odds with the data gives eta two modes, far apart. A few slices span both.
+_LEAP_WIDTH, _LEAP_SHARE = 50.0, 0.05
 # Given the curve, the noise variance mixes well unless the curve all but interpolates. A costlier
 # update with the curve integrated out covers that case, in this share of the sweeps.
 _COLLAPSED_VARIANCE_SHARE = 0.2
@@ -39,7 +41,8 @@ class CollapsedChain:
             + [(problem.variance_shape + problem.count / 2, problem.variance_scale)]
         )
         self._cross = _between_terms(problem)
-        nanoseconds = 150 * len(self._table) + 2 * problem.gram.nnz + (joint.cost if joint else 0)
+        nanoseconds = 150 * len(self._table) + 2 * problem.gram.nnz
+        nanoseconds += 0 if joint is None else joint.nanoseconds
         self.chunk = max(1, int(1e8 / nanoseconds))
 
     def advance(self, draws: int, tuning: bool) -> Draws:
@@ -151,8 +154,9 @@ def _slice(
     The table is left filtered at the new value.
     """
     current = variances[moved]
-    low = -_SLICE_WIDTH * rng.random()
-    high = low + _SLICE_WIDTH
+    width = _LEAP_WIDTH if rng.random() < _LEAP_SHARE else _SLICE_WIDTH
+    low = -width * rng.random()
+    high = low + width
     level = filter_curve(table, start, variances[curve], variances[-1]) - scale / current
     level += math.log(1.0 - rng.random())
     while True:

@@ -13,9 +13,9 @@ from scipy import sparse
 
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.errors import InputError
-from bnpecon.core.jit import compiled, vectorised
+from bnpecon.core.jit import compiled
 from bnpecon.models.samplers.chains import Draws
-from bnpecon.models.samplers.smooth.problem import Problem
+from bnpecon.models.samplers.smooth.problem import Problem, inner
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Equations:
         for curve, (walk, start) in enumerate(zip(problem.walks, problem.starts, strict=False)):
             head, tail = slice(start, start + 2), slice(start + 2, start + walk.size)
             inverse = 1 / walk.gaps
-            matrix, centre[head] = walk.whitened_start()
+            matrix = np.linalg.inv(np.linalg.cholesky(walk.start_covariance))
+            centre[head] = matrix @ walk.start_mean
             columns[head] = start + np.array([0, 1, 1])
             entries[head, :2] = matrix @ [[1, 0], [-inverse[0], inverse[0]]]
             columns[tail] -= [2, 1, 0]
@@ -136,7 +137,7 @@ def _sweeps(
         for index in range(len(sums)):
             sums[index] = 0.0
         for i in range(size):
-            fitted = 2.0 * _dot(gram[i], theta, first[i], i) + gram[i, i] * theta[i]
+            fitted = 2.0 * inner(gram[i], theta, first[i], i) + gram[i, i] * theta[i]
             sums[-1] += theta[i] * (fitted - 2.0 * moments[i])
             if owner[i] >= 0:
                 gamma = 0.0
@@ -157,21 +158,12 @@ def _draw_normal(matrix: Floats, first: Ints, vector: Floats, rng: np.random.Gen
     for i in range(len(vector)):
         row = matrix[i]
         for j in range(first[i], i):
-            row[j] = (row[j] - _dot(row, matrix[j], max(first[i], first[j]), j)) / matrix[j, j]
-        row[i] = math.sqrt(row[i] - _dot(row, row, first[i], i))
-        vector[i] = (vector[i] - _dot(row, vector, first[i], i)) / row[i]
+            row[j] = (row[j] - inner(row, matrix[j], max(first[i], first[j]), j)) / matrix[j, j]
+        row[i] = math.sqrt(row[i] - inner(row, row, first[i], i))
+        vector[i] = (vector[i] - inner(row, vector, first[i], i)) / row[i]
     for i in range(len(vector)):
         vector[i] += rng.standard_normal()
     for i in range(len(vector) - 1, -1, -1):
         vector[i] /= matrix[i, i]
         for j in range(first[i], i):
             vector[j] -= matrix[i, j] * vector[i]
-
-
-@vectorised
-def _dot(left: Floats, right: Floats, start: int, stop: int) -> float:
-    total = 0.0
-    # Unsigned, so that the loop has no check for negative indices and vectorises.
-    for index in range(np.uint64(start), np.uint64(stop)):
-        total += left[index] * right[index]
-    return total

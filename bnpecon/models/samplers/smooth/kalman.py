@@ -28,43 +28,52 @@ def filter_curve(table: Floats, start: Floats, eta: float, variance: float) -> f
     state's two means, two variances and covariance.
     """
     value, slope, vv, ss, vs = start[0], start[1], start[2], start[3], start[4]
-    determinant = vv * ss - vs * vs
-    precision = 1.0 / variance
-    deviance, product = 0.0, 1.0
+    # The covariance and its determinant are these numbers over ``common``, the product of all the
+    # updates' denominators. So no knot waits for a division, and one logarithm serves many.
+    determinant, common = vv * ss - vs * vs, 1.0
+    precision, deviance = 1.0 / variance, 0.0
     for k in range(len(table)):
-        gap, noise = table[k, GAP], eta * table[k, STEP]
+        row = table[k]
+        gap, noise = row[GAP], eta * row[STEP]
         determinant += noise * vv
-        ss += noise
+        ss += noise * common
         value += gap * slope
-        vv += gap * (2.0 * vs + gap * ss)
+        vv = vv + 2.0 * gap * vs + gap * gap * ss
         vs += gap * ss
 
-        a, b = precision * table[k, VALUE_VALUE], precision * table[k, VALUE_SLOPE]
-        c = precision * table[k, SLOPE_SLOPE]
-        h, g = precision * table[k, VALUE_MOMENT], precision * table[k, SLOPE_MOMENT]
-        ratio = 1.0 + a * vv + 2.0 * b * vs + c * ss + determinant * max(a * c - b * b, 0.0)
-        shrink = 1.0 / ratio
-        # The score at the predicted state, and what is left of it at the updated state.
-        first, second = h - a * value - b * slope, g - b * value - c * slope
-        left_first = ((1.0 + b * vs + c * ss) * first - (a * vs + b * ss) * second) * shrink
-        left_second = ((1.0 + a * vv + b * vs) * second - (b * vv + c * vs) * first) * shrink
-        rise, turn = vv * left_first + vs * left_second, vs * left_first + ss * left_second
-        value += rise
-        slope += turn
-        deviance += rise * left_first + turn * left_second
-        deviance += value * (a * value + 2.0 * (b * slope - h)) + slope * (c * slope - 2.0 * g)
-        vv = (vv + determinant * c) * shrink
-        vs = (vs - determinant * b) * shrink
-        ss = (ss + determinant * a) * shrink
-        determinant *= shrink
-
-        product *= ratio
-        if product > 1e100:  # one logarithm serves many knots
-            deviance += math.log(product)
-            product = 1.0
-        table[k, VALUE], table[k, SLOPE] = value, slope
-        table[k, VARIANCE], table[k, COVARIANCE], table[k, DETERMINANT] = vv, vs, determinant
-    return -0.5 * (deviance + math.log(product))
+        a, h = precision * row[VALUE_VALUE], precision * row[VALUE_MOMENT]
+        if row[SLOPE_SLOPE] == 0.0:  # all rows lie on the knot: the other branch with b = c = g = 0
+            before, common = common, common + a * vv
+            inverse = 1.0 / common
+            score = inverse * (h - a * value)
+            value += vv * score
+            slope += vs * score
+            ss += determinant * a
+            deviance += vv * score * before * score + value * (a * value - 2.0 * h)
+        else:
+            b, c = precision * row[VALUE_SLOPE], precision * row[SLOPE_SLOPE]
+            g = precision * row[SLOPE_MOMENT]
+            but_value, but_slope = common + b * vs + c * ss, common + b * vs + a * vv
+            common = (but_value + b * vs) + (determinant * max(a * c - b * b, 0.0) + a * vv)
+            inverse = 1.0 / common
+            # The score at the predicted state, and what is left of it at the updated state.
+            first, second = h - b * slope - a * value, g - c * slope - b * value
+            left_first = but_value * first - (a * vs + b * ss) * second
+            left_second = but_slope * second - (b * vv + c * vs) * first
+            vv, vs, ss = vv + determinant * c, vs - determinant * b, ss + determinant * a
+            rise, turn = inverse * (vv * first + vs * second), inverse * (vs * first + ss * second)
+            value += rise
+            slope += turn
+            deviance += inverse * (rise * left_first + turn * left_second) + (
+                value * (a * value + 2.0 * (b * slope - h)) + slope * (c * slope - 2.0 * g)
+            )
+        row[VALUE], row[SLOPE], row[DETERMINANT] = value, slope, inverse * determinant
+        row[VARIANCE], row[COVARIANCE] = inverse * vv, inverse * vs
+        if common > 1e60:
+            deviance += math.log(common)
+            vv, vs, ss = inverse * vv, inverse * vs, inverse * ss
+            determinant, common = inverse * determinant, 1.0
+    return -0.5 * (deviance + math.log(common))
 
 
 @compiled
@@ -77,8 +86,10 @@ def draw_curve(table: Floats, eta: float, state: Floats, rng: np.random.Generato
         inverse = 1.0 / table[k, VARIANCE]
         mean = table[k, SLOPE] + table[k, COVARIANCE] * inverse * (value - table[k, VALUE])
         spread = table[k, DETERMINANT] * inverse
-        keep = 0.0 if k == last else spread / (spread + eta * table[k + 1, STEP])
-        share = 1.0 if k == last else eta * table[k + 1, STEP] * keep / spread
-        slope = share * mean + keep * slope + math.sqrt(share * spread) * rng.standard_normal()
+        share = 1.0  # of the filter's mean, against the slope of the next chord
+        if k < last:
+            noise = eta * table[k + 1, STEP]
+            share = noise / (noise + spread)
+        slope += share * (mean - slope) + math.sqrt(share * spread) * rng.standard_normal()
         state[2 * k], state[2 * k + 1] = value, slope
         value -= table[k, GAP] * slope

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from bnpecon.core.arrays import Floats, Ints
+from bnpecon.core.jit import vectorised
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,6 @@ class Walk:
         rows = np.concatenate([2 * knot, 2 * knot + 1, 2 * knot + 1])
         values = np.concatenate([np.ones(self.size), inverse, -inverse])
         return sparse.csr_array((values, (rows, np.concatenate([knot, right, right - 1]))))
-
-    def whitened_start(self) -> tuple[Floats, Floats]:
-        """``(matrix, centre)``: ``matrix @ (value, slope) - centre`` is standard normal."""
-        matrix = np.linalg.inv(np.linalg.cholesky(self.start_covariance))
-        return matrix, matrix @ self.start_mean
 
 
 @dataclass(frozen=True)
@@ -92,3 +88,13 @@ class Problem:
             for walk in self.walks
         ]
         return np.array([*etas, np.exp(rng.normal(-1, 1))])
+
+
+@vectorised
+def inner(left: Floats, right: Floats, start: int, stop: int) -> float:
+    """The inner product over a range of positions."""
+    total = 0.0
+    # Unsigned, so that the loop has no check for negative indices and vectorises.
+    for index in range(np.uint64(start), np.uint64(stop)):
+        total += left[index] * right[index]
+    return total
