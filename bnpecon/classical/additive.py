@@ -33,8 +33,8 @@ def additive(
     r"""The model $y = \alpha + a'\beta + f_1(x_1) + \dots + f_d(x_d) + e$.
 
     Each $f_j$ has mean zero over the rows; the verbs' ``term`` picks one. Splines minimise
-    $\sum_i w_i e_i^2 + \sum_j \lambda_j \int f_j''(x)^2 dx$, and their intervals come from lighter
-    penalties, whose bias is smaller.
+    $\sum_i w_i e_i^2 + \sum_j \lambda_j \int f_j''(x)^2 dx$, and their intervals come from
+    splines with more degrees of freedom and next to no penalty, whose bias is smaller.
 
     Parameters
     ----------

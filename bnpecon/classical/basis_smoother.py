@@ -12,7 +12,7 @@ from bnpecon.classical.engine.bases import Basis, Indicators, Polynomials
 from bnpecon.classical.engine.binning import pilot_rows
 from bnpecon.classical.engine.expansion import Expansion, Term
 from bnpecon.classical.engine.forms import MOST_FUNCTIONS, Regressors
-from bnpecon.classical.engine.held_out import leave_one_out, leverage
+from bnpecon.classical.engine.held_out import leave_one_out, unshrunk_residuals
 from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations, Observations
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
@@ -120,8 +120,6 @@ class BasisSmoother(Smoother):
             return self
         twin = type(self)(self.sample, self.options | changes | {"twin": None})
         twin.rows, twin._is_twin = self.rows, True
-        if "form" not in changes:
-            twin.expansion, twin.equations = self.expansion, self.equations
         return twin
 
     @cached_property
@@ -129,8 +127,7 @@ class BasisSmoother(Smoother):
         rows, features, residual = self.rows, self.equations.features, self.fit.residual
         parameters = float(self.fit.freedom.sum())
         if self._is_twin:
-            # A rich basis follows the noise most where data are sparse; HC1 would miss that.
-            residual, parameters = residual / np.sqrt(np.maximum(1 - leverage(self.fit), 1e-4)), 0
+            residual, parameters = unshrunk_residuals(self.fit), 0
         return self.scores(
             lambda: rows.by_row(features),
             residual,

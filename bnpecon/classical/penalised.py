@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bnpecon.classical.basis_smoother import BasisSmoother, check_size, observations, regressors
-from bnpecon.classical.engine.forms import penalised_curve
+from bnpecon.classical.engine.forms import Form, penalised_curve
 from bnpecon.classical.engine.held_out import Criterion, grouped, within_bulk
 from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations
 from bnpecon.classical.engine.penalties import Penalised, cross_validated
@@ -94,7 +95,7 @@ def fit_penalised(
     counts = dict.fromkeys(growing, first_knots) | counts
     searched = rows
     if rule == "cv":
-        searched = grouped(rows, read_folds(sample, folds), np.random.default_rng(seed))
+        searched = grouped(rows, read_folds(sample, folds), seed)
     while True:
         curves = {name: penalised_curve(each, counts[name]) for name, each in supports.items()}
         form = {"curves": curves, "interactions": False}
@@ -126,13 +127,29 @@ def fit_penalised(
             break
         counts |= {name: 2 * counts[name] for name in tight}
         del problem, fit  # so that two bases are never in memory together
-    lighter = problem.with_freedom(strengths, 1.5 * freedom + 3)
+    twin = _twin(form, supports, problem, strengths)
     tuning = {"form": form, "strengths": strengths.tolist(), "penalty": rule, "folds": folds}
-    smoother = kind(sample, options | tuning | {"twin": {"strengths": lighter.tolist()}})
+    smoother = kind(sample, options | tuning | {"twin": twin})
     smoother.rows, smoother.expansion, smoother.equations = rows, expansion, problem.equations
     smoother.fit = fit
     smoother.check_rank()
     return smoother
+
+
+def _twin(
+    form: Form, supports: dict[str, Support], problem: Penalised, strengths: Floats
+) -> dict[str, Any]:
+    """Splines with half again the degrees of freedom, held in by their knots and hardly at all
+    by a penalty. A penalty that is only lighter still straightens the ends, and biases them."""
+    curves, light = dict(form["curves"]), []
+    names = [name for name, curve in curves.items() if "breaks" in curve]
+    for k, (name, freedom) in enumerate(zip(names, problem.freedom(strengths), strict=True)):
+        before = len(curves[name]["breaks"]) - 1
+        curves[name] = penalised_curve(supports[name], min(round(1.5 * freedom) + 2, _MOST_KNOTS))
+        # The balance of data and penalty moves with the fourth power of the knots' spacing.
+        balanced = problem.balanced[k] * (before / (len(curves[name]["breaks"]) - 1)) ** 4
+        light.append(float(min(1e-4 * balanced, strengths[k])))
+    return {"form": form | {"curves": curves}, "strengths": light}
 
 
 def _leaves_pattern(fit: LeastSquares, name: str, support: Support, knots: int) -> bool:
@@ -147,6 +164,9 @@ def _leaves_pattern(fit: LeastSquares, name: str, support: Support, knots: int) 
     place = np.clip((rows.points[name] - low) / (high - low), 0, 1 - 1e-6)
     bins = (place * (6 * knots) + 1e-6).astype(np.int64)
     totals, variances = (np.bincount(bins, each) for each in fit.residual_moments)
+    if rows.group is not None:
+        shares = sparse.csr_array((rows.weight * fit.residual, (rows.by_row(bins), rows.group)))
+        variances = shares.power(2).sum(axis=1)
     ratios = totals[variances > 0] ** 2 / variances[variances > 0]
     return bool(ratios.sum() > len(ratios) + 4 * np.sqrt(2 * len(ratios)))
 

@@ -84,7 +84,7 @@ def series_regression(
     >>> import bnpecon as bnp
     >>> fit = series_regression("log_wage ~ education + age", bnp.datasets.cps(), degree=1)
     >>> round(float(fit["estimate"]["coefficient"].sel(term="education")), 4)
-    0.0913
+    0.0918
     """
     sample, seed = prepare(formula, data, family="regression", **survey), resolve_seed(random_seed)
     check_inference(sample, draws, se)
@@ -168,7 +168,7 @@ def choose_series(
     """Check a series estimator's options, search what they leave open, and give a
     `SeriesRegression` its options. ``varying`` must be that of the smoother's class."""
     request = _read_request(sample, basis, degree, knots, powers, interactions)
-    rows = grouped(observations(sample), read_folds(sample, folds), np.random.default_rng(seed))
+    rows = grouped(observations(sample), read_folds(sample, folds), seed)
     search = Search(rows, regressors(sample, varying), request)
     check_size(search.regressors.expand(search.form(search.simplest())), len(rows.point_weight))
     chosen = search.simplest() if search.fixed else search.best()

@@ -34,7 +34,7 @@ def smoothing_spline(
 
     It is a natural cubic spline with a knot at each distinct value. Of more than 300 values, 300
     serve as knots, or more if the curve needs them, so the time is linear in the rows. Intervals
-    come from a lighter penalty, whose bias is smaller.
+    come from a spline with more degrees of freedom and next to no penalty, whose bias is smaller.
 
     Parameters
     ----------

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bnpecon.classical.engine.least_squares import LeastSquares, Observations
+from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations, Observations
 from bnpecon.classical.engine.placement import Support
 from bnpecon.core.arrays import Bools, Floats, blocks
 from bnpecon.core.gram import group_grams
@@ -18,6 +18,7 @@ from bnpecon.core.threads import parallel_map
 MOST_GROUPS = 200
 # A fit without some rows has lost a direction when less than this share of its information stays.
 _LOST = 1e-8
+_MOST_WORK = 1e10
 
 
 class HeldOut(NamedTuple):
@@ -92,8 +93,25 @@ def leave_groups_out(fit: LeastSquares) -> HeldOut:
     return HeldOut(fit.residual + rows.by_row(shift), rows.by_row(determined))
 
 
-def grouped(rows: Observations, folds: int | None, rng: np.random.Generator) -> Observations:
+def unshrunk_residuals(fit: LeastSquares) -> Floats:
+    """Residuals whose scores make up for the fit's having followed the noise.
+
+    A rich basis does so most where data are sparse, which one common factor would miss. These
+    are the jackknife's residuals, of observations (HC3) or of clusters.
+    """
+    equations, group = fit.equations, fit.rows.group
+    if group is None or min(group.max(), MOST_GROUPS) * len(fit.inverse) ** 3 > _MOST_WORK:
+        return leave_one_out(fit).error
+    rows = grouped(fit.rows, None)
+    features = equations.features if fit.rows.cell is None else None
+    return leave_groups_out(
+        LeastSquares(NormalEquations(equations.expansion, rows, features), fit.strengths)
+    ).error
+
+
+def grouped(rows: Observations, folds: int | None, seed: int = 0) -> Observations:
     """The rows with the groups that cross-validation leaves out: folds, or else any clusters."""
+    rng = np.random.default_rng(seed)
     source, share = np.arange(len(rows.outcome)), np.ones(len(rows.outcome))
     if rows.group is not None:
         dealt = np.arange(rows.group.max() + 1)

@@ -112,7 +112,7 @@ class LeastSquares:
     def __init__(
         self, equations: NormalEquations, strengths: Sequence[float] | Floats = ()
     ) -> None:
-        self.equations, self.rows = equations, equations.rows
+        self.equations, self.rows, self.strengths = equations, equations.rows, strengths
         self.matrix = equations.gram.copy()
         for (span, roughness), strength in zip(equations.penalties, strengths, strict=True):
             self.matrix[span, span] += strength * roughness

@@ -196,14 +196,19 @@ class Search:
 
     def richer(self, chosen: Candidate) -> Form | None:
         """A form whose bias is small beside its noise, unless the rows can bear none."""
+        if self.request.family == "fractional":
+            # No number of these powers follows every curve, so splines are searched instead.
+            request = Request("bspline", None, {}, {}, self.request.interactions)
+            splines = Search(self.rows, self.regressors, request)
+            return splines.richer(splines.best())
         if self.request.family == "polynomial":
             rivals = [Candidate(chosen.degree + extra) for extra in (4, 3, 2, 1)]
         else:
-            degree, knots = max(chosen.degree, 3), chosen.knots + (2 if chosen.powers else 0)
+            degree = max(chosen.degree, 3)
             rivals = [
-                Candidate(degree + 1, math.ceil(1.5 * knots) + 2, family="bspline"),
-                Candidate(degree, knots + 1, family="bspline"),
-                Candidate(min(chosen.degree + 1, degree), knots, family="bspline"),
+                Candidate(degree + 1, math.ceil(1.5 * chosen.knots) + 2, family="bspline"),
+                Candidate(degree, chosen.knots + 1, family="bspline"),
+                Candidate(min(chosen.degree + 1, degree), chosen.knots, family="bspline"),
             ]
         return next((self.form(each) for each in rivals if self.affordable(each)), None)
 
