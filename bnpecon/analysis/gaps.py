@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from bnpecon.analysis.dependence import Overlap
+from bnpecon.analysis.distribution_verbs import ask_cdf, ask_inequality, ask_lorenz, ask_quantiles
 from bnpecon.analysis.evaluators import evaluator
 from bnpecon.analysis.questions import Question, check_function, warn_of_points
 from bnpecon.analysis.tables import beside, figures, table
@@ -18,7 +19,12 @@ from bnpecon.intake import Evaluator, grids
 from bnpecon.intake.new_points import as_frame, labelled
 from bnpecon.results import Result
 
-MEASURES: dict[str, Callable[..., tuple[pd.DataFrame, Quantity]]] = {}
+MEASURES: dict[str, Callable[..., tuple[pd.DataFrame, Quantity]]] = {
+    "quantiles": ask_quantiles,
+    "cdf": ask_cdf,
+    "inequality": ask_inequality,
+    "lorenz": ask_lorenz,
+}
 
 
 def difference(

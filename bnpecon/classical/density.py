@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, cast
 
@@ -13,8 +12,9 @@ from bnpecon.classical.smoother import Smoother
 from bnpecon.classical.tabulation import marginal
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import DataWarning, InputError, warn
+from bnpecon.core.intervals import ShapedQuantity, count_limits
 from bnpecon.core.point_masses import describe_point_mass
-from bnpecon.core.quantity import SamplingQuantity, critical_value
+from bnpecon.core.quantity import SamplingQuantity
 from bnpecon.core.query import Query
 from bnpecon.intake import Sample
 
@@ -52,29 +52,6 @@ def check_density_sample(sample: Sample) -> dict[str, Any]:
     return {"point_masses": found}
 
 
-@dataclass(eq=False)
-class CountQuantity(SamplingQuantity):
-    """A density whose variance grows with its height, by `dispersion` for each unit.
-
-    The limits are the heights from which the estimate is a critical number of their own standard
-    errors away, as in Wilson's interval for a share. They hold where few or no rows are near.
-    """
-
-    dispersion: Floats | float = 0.0
-
-    def interval(self, ci_prob: float, simultaneous: bool = False) -> tuple[Floats, Floats]:
-        lower, upper = super().interval(ci_prob, simultaneous)
-        centre, reach = (upper + lower) / 2, (upper - lower) / 2
-        critical = critical_value((1 - ci_prob) / 2, self.degrees_of_freedom)
-        se = self._se(corrected=True)
-        if np.nanmax(se, initial=0) > 0:
-            widest = np.nanargmax(se)
-            critical = reach[widest] / se[widest]
-        shift = critical**2 * self.dispersion / 2
-        reach = np.hypot(reach, shift)
-        return np.maximum(centre + shift - reach, 0), np.maximum(centre + shift + reach, 0)
-
-
 class Density(Smoother):
     """A classical density at fixed tuning."""
 
@@ -99,10 +76,8 @@ class Density(Smoother):
         plain = super().quantity(query)
         if query.derivative is not None or query.combine is not None:
             return plain
-        parts = {field.name: getattr(plain, field.name) for field in fields(plain)}
         dispersion = cast(Density, self._twin).dispersion(query) / self.sample.design.effective_size
-        parts.update(floor=-np.inf, dispersion=dispersion)
-        return CountQuantity(**parts)
+        return ShapedQuantity.of(plain, count_limits(dispersion))
 
     def stored(self) -> dict[str, Any]:
         variables: dict[str, Any] = {}

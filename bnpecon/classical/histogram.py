@@ -151,7 +151,7 @@ class Histogram(Density):
     def refit(self, sample: Sample) -> "Histogram":
         fit = Histogram(sample, self.options)
         if sample.variables is self.sample.variables:
-            fit._table = Tabulation(sample, self._table.atoms)
+            fit._table = self._table.reweighted(sample)
         return fit
 
     def leave_one_out_log_density(self) -> Floats:

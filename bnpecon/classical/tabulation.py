@@ -66,6 +66,10 @@ class Tabulation:
         """Return estimates whose derivatives in the `pooled` masses are the rows of `gradient`."""
         return Linear(estimate, self.pooled[2].loadings(gradient), self._scores)
 
+    def reweighted(self, sample: Sample) -> "Tabulation":
+        """Return the same atoms under the weights of a sample with the same rows."""
+        return Tabulation(sample, self.atoms, self._pool_keys)
+
     def own_shares(self) -> Floats:
         """Return the mass of one observation of each row."""
         design, boost = self.sample.design, self.distribution.boost

@@ -119,7 +119,8 @@ class Marginal:
             return 0.0
         even = _BANDWIDTHS_PER_SPACING * _spacing(self.values, self.count, heaps)
         uneven = _UNEVEN_HEAPS * self.spread * _unevenness(self.values, self.count) ** 0.2
-        return max(min(even, max(self.spread, float(np.diff(self.values).min()))), uneven)
+        widest = max(self.spread, float(np.min(np.diff(self.values))))
+        return float(np.maximum(min(even, widest), uneven))
 
 
 def _spacing(values: Floats, count: Floats, heaps: Ints) -> float:

@@ -62,7 +62,8 @@ class Observations(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Observations":
         """Return these rows, with their weights as they are."""
-        return self._make(np.ascontiguousarray(field[..., rows]) for field in self)
+        fields: list[np.ndarray] = [np.ascontiguousarray(field[..., rows]) for field in self]
+        return Observations(*fields)
 
     def thinned(self, most: int) -> "Observations":
         """Return a subsample of at most this size."""

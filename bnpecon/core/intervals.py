@@ -1,0 +1,111 @@
+"""Intervals for estimates whose standard error moves with the estimate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy import sparse, special
+
+from bnpecon.core.arrays import Floats
+from bnpecon.core.cells import indicator
+from bnpecon.core.gram import dense
+from bnpecon.core.quantity import SamplingQuantity, critical_value
+from bnpecon.core.scores import Linear
+
+Limits = Callable[[Floats, Floats, float], tuple[Floats, Floats]]
+"""From centres, standard errors and a critical value to lower and upper limits."""
+
+
+@dataclass(eq=False, kw_only=True)
+class ShapedQuantity(SamplingQuantity):
+    """A classical estimate whose `limits` need not be symmetric."""
+
+    limits: Limits
+
+    @classmethod
+    def of(cls, quantity: SamplingQuantity, limits: Limits) -> "ShapedQuantity":
+        """Return the same estimate with other limits."""
+        parts = {field.name: getattr(quantity, field.name) for field in fields(quantity)}
+        parts.update(floor=-np.inf, limits=limits)
+        return cls(**parts)
+
+    def interval(self, ci_prob: float, simultaneous: bool = False) -> tuple[Floats, Floats]:
+        lower, upper = super().interval(ci_prob, simultaneous)
+        reach, se = (upper - lower) / 2, self._se(corrected=True)
+        critical = critical_value((1 - ci_prob) / 2, self.degrees_of_freedom)
+        if simultaneous and np.nanmax(reach, initial=0) > 0:
+            widest = np.nanargmax(reach)
+            critical = reach[widest] / se[widest]
+        return self.limits((upper + lower) / 2, se, critical)
+
+
+def count_limits(dispersion: Floats | float) -> Limits:
+    """For a density, whose variance grows by `dispersion` with each unit of its height.
+
+    The limits are the heights from which the estimate is a critical number of their own standard
+    errors away. They hold where few or no rows are near.
+    """
+
+    def limits(centre: Floats, se: Floats, critical: float) -> tuple[Floats, Floats]:
+        shift = critical**2 * dispersion / 2
+        reach = np.hypot(critical * se, shift)
+        return np.maximum(centre + shift - reach, 0), np.maximum(centre + shift + reach, 0)
+
+    return limits
+
+
+def share_limits(size: float) -> Limits:
+    """Wilson's limits for a share, at the sample size that its variance implies, or else `size`."""
+
+    def limits(share: Floats, se: Floats, critical: float) -> tuple[Floats, Floats]:
+        spread = np.maximum(share * (1 - share), 0)
+        inverse = np.divide(se**2, spread, out=np.full(len(se), 1 / size), where=spread > 1e-12)
+        pull = critical**2 * inverse
+        centre, reach = share + pull / 2, np.sqrt(pull * spread + pull**2 / 4)
+        return np.maximum((centre - reach) / (1 + pull), 0), np.minimum(
+            (centre + reach) / (1 + pull), 1
+        )
+
+    return limits
+
+
+def skewed_limits(linear: Linear, low: Floats | float, high: Floats | float) -> Limits:
+    """For a statistic from `low` to `high` that a few large rows may dominate.
+
+    A sample that misses those rows has a low estimate and a low standard error too. The cubic
+    transformation of Hall (1992) removes that skew from the t statistic, and Satterthwaite's
+    degrees of freedom allow for a standard error that rests on few rows.
+    """
+
+    def limits(centre: Floats, se: Floats, critical: float) -> tuple[Floats, Floats]:
+        skewness, unsteadiness = _shape(linear)
+        wider = -special.stdtrit(2 / np.maximum(unsteadiness, 1e-9), special.ndtr(-critical))
+        pivots = np.array([wider, -wider]) - skewness / 6
+        roots = np.cbrt(1 + skewness * pivots)
+        lower, upper = np.clip(centre - se * 3 * pivots / (roots**2 + roots + 1), low, high)
+        return lower, upper
+
+    return limits
+
+
+def _shape(linear: Linear) -> tuple[Floats, Floats]:
+    """Return the skewness of each estimate, and the relative variance of its estimated variance."""
+    design, features, loadings = (
+        linear.scores.design,
+        linear.scores.features,
+        dense(linear.loadings),
+    )
+    if design.cluster is not None:
+        members = indicator(design.cluster, int(design.cluster.max()) + 1, design.weight).T
+        totals, units = dense(members @ features @ loadings.T), members.shape[0]
+        second, third, fourth = ((totals**power).sum(axis=0) for power in (2, 3, 4))
+    else:
+        own, units = design.weight / design.count, design.observations
+        if sparse.issparse(features):
+            sums = [loadings**power @ (design.count * own**power @ features) for power in (2, 3, 4)]
+        else:
+            totals = features @ loadings.T * own[:, None]
+            sums = [design.count @ totals**power for power in (2, 3, 4)]
+        second, third, fourth = sums
+    second = np.where(second > 0, second, np.inf)
+    return third / second**1.5, np.maximum(fourth / second**2 - 3 / units, 0)
