@@ -56,8 +56,8 @@ class Margin:
         r"""The least scale b of the variance prior, in standard units, that gives no comb.
 
         A component that holds only a heap of m rows has variance 2b / m. So b must keep it from
-        being much narrower than the gap to the next heap of like size, or than a twentieth of a
-        standard deviation. A point mass, which has no like, may have a component to itself.
+        being much narrower than the gap to the next heap of like size, or than 0.07
+        standard deviations. A point mass, which has no like, may have a component to itself.
         """
         repeats = np.where(self.is_point_mass, 0, self.power * (1 - 1 / np.maximum(self.count, 1)))
         tied, scale, least = np.flatnonzero(repeats), self.summary[1], 0.0
@@ -68,7 +68,7 @@ class Margin:
             if len(gaps) > 2:
                 excess = sizes[heap] - padded[[tied[heap], tied[heap] + 2]].max()
                 gap = min(gaps[gaps > 0].min(initial=1.0), 1.0)
-                least = max(least, sizes[heap] * gap**2 / 16, excess / 800)
+                least = max(least, sizes[heap] * gap**2 / 16, excess / 400)
         return float(least)
 
 

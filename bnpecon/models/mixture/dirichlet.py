@@ -16,14 +16,15 @@ from bnpecon.models.samplers.mixture.state import Hyperparameters
 
 _MOST_STICKS = 500
 # The chance that the last stick holds any row at all.
-_SPILL = 0.01
+_SPILL = 0.05
 
 
 class DirichletMixture(MixtureModel):
     r"""A density as a mixture of as many normals as the data call for.
 
     .. math:: y_i \sim \sum_{k=1}^T w_k N(\mu_k, \sigma_k^2), \qquad
-              w_k = v_k \prod_{j<k} (1 - v_j), \quad v_k \sim \mathrm{Beta}(1, \alpha), \quad v_T = 1.
+              w_k = v_k \prod_{j<k} (1 - v_j), \quad
+              v_k \sim \mathrm{Beta}(1, \alpha), \quad v_T = 1.
 
     Each draw's components are reported from the heaviest to the lightest.
 
@@ -34,7 +35,7 @@ class DirichletMixture(MixtureModel):
     data
         A table.
     truncation
-        :math:`T`. By default it grows until the last stick is empty in 99% of draws.
+        :math:`T`. By default it grows until the last stick is empty in 95% of draws.
     concentration
         A number fixes :math:`\alpha`. By default it is learned, but is 1 with ``prior="paper"``.
     prior
@@ -86,7 +87,7 @@ class DirichletMixture(MixtureModel):
     def _sticks_for(self, rows: float) -> int:
         """Each break leaves a share α / (1 + α) on average; a learned α may come out larger."""
         allowance = 1 if self.options["concentration"] else 1.6 * len(self.sample.smooth)
-        breaks = math.log(2 * rows / _SPILL) / math.log1p(1 / (allowance * self._concentration))
+        breaks = math.log(10 * rows / _SPILL) / math.log1p(1 / (allowance * self._concentration))
         return min(math.ceil(breaks) + 2, _MOST_STICKS)
 
     def _adopt(self, plan: Plan) -> None:
@@ -102,7 +103,7 @@ class DirichletMixture(MixtureModel):
     def _sticks_needed(self, drawn: Draws) -> int:
         sticks, rows = self._plan.components, self.sample.design.effective_size
         spill = -np.expm1(-rows * drawn["weight"][..., -1]).mean()
-        return min(2 * sticks, _MOST_STICKS) if self._grows and spill > _SPILL else sticks
+        return min(sticks + sticks // 2, _MOST_STICKS) if self._grows and spill > _SPILL else sticks
 
     def _caveats(self, drawn: Draws) -> list[str]:
         leftover, rows = drawn["weight"][..., -1].mean(), self.sample.design.effective_size

@@ -49,6 +49,7 @@ class MixtureModel(Model):
     _longest: ClassVar = {"collapsed": 32, "gibbs": 512, "nuts": 4}
     _watch_grid = True
     _concentration = 1.0
+    _last_grid: tuple[Draws | None, Floats | None] = (None, None)
 
     def _read(self, sample: Sample) -> None:
         sample.require_continuous(type(self).__name__)
@@ -79,9 +80,10 @@ class MixtureModel(Model):
 
     @cached_property
     def _bins(self) -> Bins:
-        # Even a component of few rows is seldom narrower than a third of the prior scale's root.
-        narrow = self._prior.scale.min() < 0.5 and len(self.sample.smooth) == 1
-        return self._plan.bins or Bins.uniform(self._data.cells, int(narrow))
+        # A first guess: narrow components and many rows need finer bins.
+        fine = self._prior.scale.min() < 0.5 or self.sample.design.effective_size > 20_000
+        level = int(fine and len(self.sample.smooth) == 1)
+        return self._plan.bins or Bins.uniform(self._data.cells, level)
 
     @property
     def _graph(self) -> Graph:
@@ -124,22 +126,30 @@ class MixtureModel(Model):
         return drawn | {"occupied": counts.reshape(drawn["concentration"].shape)}
 
     def _density(self, drawn: Draws, points: Floats) -> Floats:
-        """The density in standard units, as (point, chain, draw)."""
-        values = density(Mixture.from_draws(drawn), points)
+        """The density at standard points, in the units of the data, as (point, chain, draw)."""
+        values = density(Mixture.from_draws(drawn), points) / self._data.unit.prod()
         return values.T.reshape(-1, *drawn["concentration"].shape)
 
     @cached_property
     def _grid(self) -> dict[str, Floats]:
         return dict(default_grid(self.sample, self.sample.smooth))
 
+    def _grid_density(self, drawn: Draws) -> Floats:
+        """`_density` on the grid, which serves first to judge a run and then in its result."""
+        known, values = self._last_grid
+        if known is not drawn:
+            values = self._density(drawn, self._data.points(list(self._grid.values())))
+            self._last_grid = drawn, values
+        return np.asarray(values)
+
     def _watched(self, drawn: Draws) -> Draws:
-        data, points = self._data, self._data.landmarks
+        data = self._data
+        places = data.centre + data.unit * data.landmarks.T
+        labels = ["density at " + ", ".join(f"{x:.12g}" for x in place) for place in places]
+        watched = dict(zip(labels, self._density(drawn, data.landmarks), strict=True))
         if self._watch_grid:
-            points = np.hstack([points, data.points(list(self._grid.values()))])
-        values = self._density(drawn, points) / data.unit.prod()
-        places = data.centre + data.unit * points.T
-        labels = [", ".join(f"{value:.12g}" for value in place.round(12)) for place in places]
-        return {f"density at {label}": each for label, each in zip(labels, values, strict=True)}
+            watched |= {f"point {i}": each for i, each in enumerate(self._grid_density(drawn))}
+        return watched
 
     def _mended(self, sampler: str, drawn: Draws, converged: bool) -> Self | None:
         plan, draws = self._plan, Mixture.from_draws(drawn)
@@ -197,9 +207,8 @@ class MixtureModel(Model):
             group = group.assign_coords(other_variable=names)
         if self._prior.concentration_shape:
             group["concentration"] = (dims[:2], drawn["concentration"])
-        values = density(Mixture.from_draws(drawn), data.points(list(self._grid.values())))
-        values = self._evaluator(self.sample, self.options, group).correct(
-            values / data.unit.prod()
-        )
+        values = self._grid_density(drawn).reshape(-1, drawn["occupied"].size).T
+        values = self._evaluator(self.sample, self.options, group).correct(values)
+        self._last_grid = None, None
         group["density"] = ((*dims[:2], "point"), values.reshape(*weight.shape[:2], -1))
         return group.assign_coords(point_coordinates(self.sample, self._grid))

@@ -44,8 +44,6 @@ class MixturePosterior(Posterior):
         return out
 
     def cdf(self, values: Floats) -> Floats:
-        if len(self.sample.smooth) > 1:
-            return super().cdf(values)
         return evaluate.tail(self.mixture, values, upper=False)
 
     def log_likelihood(self, rows: Ints) -> Floats:

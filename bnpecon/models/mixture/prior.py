@@ -14,7 +14,7 @@ from bnpecon.models.samplers.mixture.state import Hyperparameters
 Numbers = float | Sequence[float] | Sequence[Sequence[float]]
 
 _MEAN_REACH = 2.5
-_VARIANCE_SCALE = 0.15
+_VARIANCE_SCALE = 0.25
 _PAPER: dict[str, Any] = {"mean": 0, "mean_sd": 10, "variance_shape": 2.5, "variance_scale": 0.75}
 
 
@@ -115,7 +115,7 @@ class FiniteMixturePrior(MixturePrior):
         times the data's, as judged by their 1st and 99th percentiles.
     variance_shape, variance_scale
         :math:`\sigma_k^2` has density :math:`\propto v^{-shape-1} e^{-scale / v}`, and covariance
-        matrices are the inverse Wishart with those margins. The default scale is 0.15 times a
+        matrices are the inverse Wishart with those margins. The default scale is 0.25 times a
         robust variance for each variable modelled, or as much more as keeps heaps from showing.
     dirichlet
         The parameters of the weights' Dirichlet distribution.

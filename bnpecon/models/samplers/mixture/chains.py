@@ -1,5 +1,6 @@
 """The two hand-written samplers as chains that can be resumed."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,24 +8,33 @@ import numpy as np
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.models.samplers.chains import Draws
 from bnpecon.models.samplers.mixture import collapsed, gibbs
+from bnpecon.models.samplers.mixture.proposals import MOVES
 from bnpecon.models.samplers.mixture.state import Cells, Hyperparameters, Mixture
+from bnpecon.models.samplers.mixture.workspace import Workspace
 
-_MOVES_PER_DRAW = {"walk": 18, "redraw": 18, "transfer": 8, "resplit": 56, "swap": 8, "tail": 2}
+_MOVES_PER_DRAW = {"walk": 40, "redraw": 24, "transfer": 16, "resplit": 120, "swap": 2}
+_STICK_MOVES_PER_DRAW = {"split": 30, "merge": 30, "end": 3}
 # Densities of a component at a cell that take about 0.1 s.
 _CHUNK_WORK = 5e7
 # The ratio of neighbouring heats, at which about a third of exchanges succeed.
 _COOLING = 0.55
+# A chain on more rows than this starts as if on so many, and gains a little with each draw.
+_NIMBLE_ROWS = 20_000
+_ANNEALING = 1.04
 
 
 def schedule(prior: Hyperparameters) -> Ints:
     """The moves between two draws, evenly interleaved. More components get more of them."""
     components, size = prior.mean.shape
-    counts = {name: count * size for name, count in _MOVES_PER_DRAW.items()}
-    if not prior.sticks:
-        counts = {name: max(count * components // 5, 1) for name, count in counts.items()}
-        counts |= {"tail": 0, "swap": 0 if prior.is_exchangeable else counts["swap"]}
-    moves = np.repeat([collapsed.MOVES.index(name) for name in counts], list(counts.values()))
-    times = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in counts.values()])
+    counts = dict(_MOVES_PER_DRAW)
+    if prior.is_exchangeable:
+        del counts["swap"]
+    if prior.sticks:
+        counts |= _STICK_MOVES_PER_DRAW
+    length = size * (1 if prior.sticks else components / 5)
+    counts = {name: math.ceil(count * length) for name, count in counts.items()}
+    moves = np.repeat([MOVES.index(name) for name in counts], list(counts.values()))
+    times = np.concatenate([np.arange(1, count + 1) / count for count in counts.values()])
     return moves[np.argsort(times, kind="stable")].astype(np.int64)
 
 
@@ -50,8 +60,9 @@ class CollapsedChain:
     _turn: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
-        self._work = collapsed.Workspace.allocate(self.cells, self.replicas[0])
+        self._work = Workspace.allocate(self.cells, self.prior)
         self._schedule = schedule(self.prior)
+        self._warmth = float(_NIMBLE_ROWS / self.cells.power.sum())
 
     @property
     def chunk(self) -> int:
@@ -60,15 +71,19 @@ class CollapsedChain:
 
     def advance(self, draws: int, tuning: bool) -> Draws:
         trace = self.replicas[0].empty_trace(draws)
-        if len(self.heats) == 1:
-            self._move(0, trace)
-        else:
+        if len(self.heats) > 1:
             for row in trace:
                 row[:] = self._temper()
+        else:
+            done = 0
+            while tuning and self._warmth < 1 and done < draws:
+                self._move(0, self._warmth, trace[done : done + 1])
+                self._warmth, done = self._warmth * _ANNEALING, done + 1
+            self._move(0, 1.0, trace[done:])
         return self.replicas[0].unpack(trace)
 
-    def _move(self, replica: int, trace: Floats) -> None:
-        state, heat = self.replicas[replica], self.heats[replica]
+    def _move(self, replica: int, heat: float, trace: Floats) -> None:
+        state = self.replicas[replica]
         collapsed.advance(
             self.cells, self.prior, state, self._work, self._schedule, heat, self.rng, trace
         )
@@ -77,7 +92,7 @@ class CollapsedChain:
         replicas, heats = self.replicas, self.heats
         trace = replicas[0].empty_trace(len(heats))
         for replica in range(len(heats)):
-            self._move(replica, trace[replica : replica + 1])
+            self._move(replica, heats[replica], trace[replica : replica + 1])
         self._turn ^= 1
         gains = -np.diff(heats) * np.diff(trace[:, 0])
         for cold in np.flatnonzero(np.log(self.rng.random(len(gains))) < gains):

@@ -113,7 +113,7 @@ def log_density(draws: Mixture, points: Floats) -> Floats:
 
 
 def tail(draws: Mixture, values: Floats, upper: bool) -> Floats:
-    """The probability that a mixture of one variable lies above, or else below, each value."""
+    """The probability that the first variable lies above, or else below, each value."""
     out, at = np.zeros((len(draws.weight), len(values))), np.array(values, float)
 
     def fill(task: slice) -> None:

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
-from bnpecon.core.jit import compiled
 from bnpecon.models.samplers.mixture.allocation import allocate, whole_counts
-from bnpecon.models.samplers.mixture.jit import internal
+from bnpecon.models.samplers.mixture.jit import entry, internal
 from bnpecon.models.samplers.mixture.likelihood import log_likelihood, mix, tabulate
 from bnpecon.models.samplers.mixture.linear import cholesky, inverse_wishart, invert
 from bnpecon.models.samplers.mixture.state import (
@@ -168,7 +167,7 @@ def _remainder(state: Mixture, work: Workspace, edited: int) -> float:
     return log_likelihood(cells, work.total, state.weight, state.normals, inverse)
 
 
-@compiled
+@entry
 def advance(
     cells: Cells,
     prior: Hyperparameters,

@@ -11,24 +11,28 @@ from bnpecon.core.jit import inlined
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 _MANTISSA_BITS = 52
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 _LN2 = 0.6931471805599453
 
 
-def internal(function: Function) -> Function:
-    """Compile a function that allocates nothing and that only compiled code calls.
+def entry(function: Function) -> Function:
+    """Compile a sampler, which allocates nothing and so need not count references to arrays.
 
-    A Metropolis step takes less than a microsecond, of which counting references to arrays
-    would take half. Leaving out Python's entry points also halves the time to compile.
+    A Metropolis step takes less than a microsecond, of which that counting would take much.
     """
-    compiler = numba.njit(
-        error_model="numpy",
-        fastmath={"reassoc", "contract", "nsz", "arcp"},
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=False,
-    )
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def internal(function: Function) -> Function:
+    """The same for a function that only compiled code calls, and that needs no Python wrapper."""
+    compiler = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
     return cast(Function, compiler(function))
 
 

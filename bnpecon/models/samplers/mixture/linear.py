@@ -1,4 +1,4 @@
-"""Linear algebra on one component's tiny matrices, in loops that neither allocate nor call LAPACK."""
+"""Linear algebra on one component's tiny matrices, in loops that allocate nothing."""
 
 import math
 

@@ -12,7 +12,7 @@ import numpy as np
 from bnpecon.core.arrays import Floats
 from bnpecon.models.samplers.mixture.jit import internal
 from bnpecon.models.samplers.mixture.likelihood import NEGLIGIBLE
-from bnpecon.models.samplers.mixture.linear import cholesky, covariance
+from bnpecon.models.samplers.mixture.linear import cholesky, covariance, invert
 from bnpecon.models.samplers.mixture.state import Axes
 
 
@@ -50,17 +50,15 @@ def resplit(
     axes: Axes,
     one: Floats,
     other: Floats,
-    before: float,
-    after: float,
+    shares: tuple[float, float],
     step: float,
     stretch: float,
-    pooled: Floats,
-    noise: Floats,
+    matrices: Floats,
     rng: np.random.Generator,
 ) -> float:
     r"""Divide two components anew, keeping their joint mean m and covariance S.
 
-    With p the first one's share of their weight (``before``, then ``after``) and q = 1 - p,
+    With p the first one's share of their weight (``shares``: before and after) and q = 1 - p,
 
     .. math:: \mu_1 = m + q d, \quad \mu_2 = m - p d, \quad
               \Sigma_1 = S - p q d d' + q E, \quad \Sigma_2 = S - p q d d' - p E.
@@ -69,7 +67,7 @@ def resplit(
     Before and after it, d is multiplied by ``stretch`` and E by its square. A component that
     gains weight can so come closer, and the pair keeps nearly the same third and fourth moments.
     """
-    size = len(axes)
+    size, (before, after), pooled, noise = len(axes), shares, matrices[0], matrices[1]
     for row in range(size):
         gap = one[size, row] - other[size, row]
         pooled[size, row] = other[size, row] + before * gap
@@ -108,3 +106,59 @@ def resplit(
             other[row, column] -= after * difference + between
     valid = cholesky(axes, one) and cholesky(axes, other)
     return 2.0 * size * (size + 2) * math.log(stretch) if valid else -math.inf
+
+
+@internal
+def blend(axes: Axes, one: Floats, other: Floats, share: float) -> bool:
+    """Give ``one`` the moments of a mixture in which ``other`` has this share.
+
+    A share of -p / (1 - p) undoes one of p, if that leaves a covariance matrix.
+    """
+    size = len(axes)
+    # Backwards, since an entry needs the rows above it, and the diagonal for its whole row.
+    for row in range(size - 1, -1, -1):
+        gap = other[size, row] - one[size, row]
+        for column in range(size - 1, row - 1, -1):
+            own = covariance(one, row, column)
+            own += share * gap * (other[size, column] - one[size, column])
+            one[row, column] = (1.0 - share) * own + share * covariance(other, row, column)
+    for row in range(size):
+        one[size, row] += share * (other[size, row] - one[size, row])
+    return cholesky(axes, one)
+
+
+@internal
+def draw_offspring(
+    axes: Axes, parent: Floats, child: Floats, spread: float, rng: np.random.Generator
+) -> None:
+    """A component like its parent: each axis is stretched and sheared, and the mean shifted."""
+    size = len(axes)
+    for row in range(size + 1):
+        for column in range(size):
+            child[row, column] = parent[row, column] if row == size else 0.0
+        for axis in range(0 if row == size else row, size):
+            amount = spread * rng.standard_normal() * (1.0 if row == size else 0.5)
+            amount = math.exp(amount) if axis == row else amount
+            for column in range(axis, size):
+                child[row, column] += amount * parent[axis, column]
+
+
+@internal
+def log_offspring_density(
+    axes: Axes, parent: Floats, child: Floats, spread: float, inverse: Floats
+) -> float:
+    """The density of `draw_offspring`, over means and covariance matrices."""
+    size = len(axes)
+    total = -(size + 1) * invert(axes, parent, inverse) - size * math.log(2.0)
+    for row in range(size + 1):
+        deviation = spread * (1.0 if row == size else 0.5)
+        for axis in range(0 if row == size else row, size):
+            amount = 0.0
+            for column in range(0 if row == size else row, axis + 1):
+                start = parent[row, column] if row == size else 0.0
+                amount += (child[row, column] - start) * inverse[column, axis]
+            if axis == row:
+                amount = math.log(amount)
+                total -= (size - row + 1) * amount + math.log(parent[row, row])
+            total -= 0.5 * (amount / deviation) ** 2 + math.log(deviation * math.sqrt(2 * math.pi))
+    return total

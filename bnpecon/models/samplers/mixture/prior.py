@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import multigammaln
 
 from bnpecon.core.arrays import Floats
 from bnpecon.models.samplers.mixture.jit import internal
@@ -14,7 +15,7 @@ from bnpecon.models.samplers.mixture.state import Axes, Hyperparameters
 def log_component_prior(
     axes: Axes, prior: Hyperparameters, k: int, normal: Floats, inverse: Floats
 ) -> float:
-    """The log prior density of a mean and covariance in place k, up to a constant."""
+    """The log prior density of a mean and covariance in place k, less `log_constant`."""
     size = len(axes)
     total = -2.0 * (prior.shape[k] + size) * invert(axes, normal, inverse)
     for row in range(size):
@@ -23,6 +24,13 @@ def log_component_prior(
         for column in range(row, size):
             total -= prior.scale[k, row] * inverse[row, column] * inverse[row, column]
     return total
+
+
+def log_constant(prior: Hyperparameters) -> float:
+    """What makes the first place's `log_component_prior` integrate to one."""
+    half_freedom = prior.shape[0] + (prior.mean.shape[1] - 1) / 2
+    each = half_freedom * np.log(prior.scale[0]) - np.log(2 * np.pi * prior.mean_variance[0]) / 2
+    return float(each.sum() - multigammaln(half_freedom, len(each)))
 
 
 @internal
@@ -40,32 +48,14 @@ def draw_component(
 
 
 @internal
-def log_weight_ratio(
-    prior: Hyperparameters, concentration: float, old: Floats, new: Floats, one: int, other: int
+def log_weight_prior(
+    prior: Hyperparameters, k: int, new: float, old: float, concentration: float, finish: float
 ) -> float:
-    r"""The log ratio of prior densities, where weight has moved between two places.
-
-    Truncated stick-breaking has density :math:`\alpha^{K-1} w_K^\alpha / \prod_k R_k`, where
-    :math:`R_k` is the weight of place k and all later ones.
-    """
+    """What one weight's change adds to the log prior; for sticks, in the form that has no order."""
     if not prior.sticks:
-        first = (prior.dirichlet[one] - 1.0) * math.log(new[one] / old[one])
-        return first + (prior.dirichlet[other] - 1.0) * math.log(new[other] / old[other])
-    last, later = len(old) - 1, max(one, other)
-    old_rest, new_rest, ratio = 0.0, 0.0, 1.0
-    for k in range(last, min(one, other), -1):
-        old_rest += old[k]
-        new_rest += new[k]
-        if k <= later:
-            ratio *= old_rest / new_rest
-    end = concentration * math.log(new[last] / old[last]) if later == last else 0.0
-    return math.log(ratio) + end
-
-
-@internal
-def draw_concentration(
-    prior: Hyperparameters, breaks: int, log_rest: float, rng: np.random.Generator
-) -> float:
-    """The concentration, given the log of what the first ``breaks`` breaks left of the stick."""
-    shape = prior.concentration_shape + breaks
-    return rng.standard_gamma(shape) / (prior.concentration_rate - log_rest)
+        return (prior.dirichlet[k] - 1.0) * math.log(new / old)
+    if k == len(prior.shape) - 1:
+        return concentration * math.log(new / old) - finish * (new - old)
+    if finish * min(new, old) > 40.0:
+        return math.log(old / new)
+    return math.log(math.expm1(-finish * new) / math.expm1(-finish * old) * old / new)
