@@ -80,10 +80,7 @@ class MixtureModel(Model):
 
     @cached_property
     def _bins(self) -> Bins:
-        # A first guess: narrow components and many rows need finer bins.
-        fine = self._prior.scale.min() < 0.5 or self.sample.design.effective_size > 20_000
-        level = int(fine and len(self.sample.smooth) == 1)
-        return self._plan.bins or Bins.uniform(self._data.cells, level)
+        return self._plan.bins or Bins.guessed(self._data.cells, self._prior.scale.min())
 
     @property
     def _graph(self) -> Graph:

@@ -69,9 +69,24 @@ class Bins:
     level: Ints
 
     @classmethod
-    def uniform(cls, cells: Cells, level: int = 0) -> "Bins":
+    def uniform(cls, cells: Cells, level: int) -> "Bins":
         """Bins that have all been halved ``level`` times."""
         return cls(cells, np.full(len(cells.power), level))
+
+    @classmethod
+    def guessed(cls, cells: Cells, variance_scale: float) -> "Bins":
+        """Bins whose nodes do not lure a component into narrowing onto them.
+
+        That would gain about a quarter of the bin's rows in log likelihood, and cost about
+        25 b / width² in log prior, where b is the scale of the variance's prior.
+        """
+        level = np.full(len(cells.power), int(variance_scale < 0.5 and len(cells.axes) == 1))
+        while True:
+            group = _group(cells, level)
+            lure = np.bincount(group, cells.power)[group] * np.ldexp(_WIDTH, -level) ** 2
+            if not (luring := lure > 100 * variance_scale).any():
+                return cls(cells, level)
+            level += luring
 
     @cached_property
     def _reduced(self) -> tuple[Cells, Ints, Ints]:

@@ -13,7 +13,7 @@ from bnpecon.models.samplers.mixture.state import Cells, Hyperparameters, Mixtur
 from bnpecon.models.samplers.mixture.workspace import Workspace
 
 _MOVES_PER_DRAW = {"walk": 40, "redraw": 24, "transfer": 16, "resplit": 120, "swap": 2}
-_STICK_MOVES_PER_DRAW = {"split": 30, "merge": 30, "end": 3}
+_STICK_MOVES_PER_DRAW = {"split or merge": 70, "end": 3}
 # Densities of a component at a cell that take about 0.1 s.
 _CHUNK_WORK = 5e7
 # The ratio of neighbouring heats, at which about a third of exchanges succeed.

@@ -6,17 +6,7 @@ import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.models.samplers.mixture.jit import entry
-from bnpecon.models.samplers.mixture.prior import log_weight_prior
-from bnpecon.models.samplers.mixture.proposals import (
-    END,
-    REDRAW,
-    SPLIT,
-    change_one,
-    change_pair,
-    pick,
-    pick_dormant,
-    split_or_merge,
-)
+from bnpecon.models.samplers.mixture.proposals import END, propose
 from bnpecon.models.samplers.mixture.state import (
     Cells,
     Hyperparameters,
@@ -70,46 +60,7 @@ def advance(
                 least, ordered = 0.3 * 100.0 ** rng.random() / rows, True
                 concentration = redraw_end(axes, prior, work, concentration, least, rng)
             elif step >= 0:
-                total = 0.0
-                for k in range(len(weight)):
-                    total += appeal[k]
-                one = max(pick(appeal, rng.random() * total, np.int64(-1)), 0)
-                if move <= REDRAW:
-                    work.edits[one], normal, own = MOVED, work.normals[one], weight[one] * rows
-                    log_ratio = change_one(
-                        axes, move, prior, one, normal, own, work.matrices[0], rng
-                    )
-                else:
-                    low, high, dormant = max(0.3 / finish, 1e-100), 1.0 / (rows + 4.0), 0
-                    other = pick(appeal, rng.random() * (total - appeal[one]), one)
-                    if move >= SPLIT:
-                        sleeper, dormant = pick_dormant(weight, low, high, rng.random())
-                        other = sleeper if move == SPLIT else other
-                    if other < 0 or other == one:
-                        continue
-                    rest = max(total - appeal[one] - appeal[other], 0.0)
-                    if move >= SPLIT:
-                        log_ratio = split_or_merge(
-                            axes,
-                            move,
-                            prior,
-                            state,
-                            work,
-                            one,
-                            other,
-                            rest,
-                            rows,
-                            (low, high, dormant),
-                            rng,
-                        )
-                    else:
-                        log_ratio = change_pair(
-                            axes, move, prior, state, work, one, other, rest, rows, rng
-                        )
-                    for k in (one, other):
-                        log_ratio += log_weight_prior(
-                            prior, k, weight[k], state.weight[k], concentration, finish
-                        )
+                log_ratio = propose(axes, move, prior, state, work, rows, finish, rng)
             scored = log_ratio > -math.inf
             proposed = score(cells, state, work, step < 0 or move == END) if scored else -math.inf
             gain = log_ratio + heat * (proposed - current)

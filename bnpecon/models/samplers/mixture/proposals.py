@@ -11,16 +11,20 @@ import numpy as np
 from bnpecon.core.arrays import Floats
 from bnpecon.models.samplers.mixture import moves
 from bnpecon.models.samplers.mixture.jit import internal
-from bnpecon.models.samplers.mixture.prior import draw_component, log_component_prior
+from bnpecon.models.samplers.mixture.prior import (
+    draw_component,
+    log_component_prior,
+    log_weight_prior,
+)
 from bnpecon.models.samplers.mixture.state import Axes, Hyperparameters, Mixture, copy_normal
 from bnpecon.models.samplers.mixture.workspace import MOVED, REWEIGHTED, Workspace, appeal_of
 
-MOVES = ("walk", "redraw", "transfer", "resplit", "swap", "split", "merge", "end")
-WALK, REDRAW, TRANSFER, RESPLIT, SWAP, SPLIT, MERGE, END = range(len(MOVES))
+MOVES = ("walk", "redraw", "transfer", "resplit", "swap", "split or merge", "end")
+WALK, REDRAW, TRANSFER, RESPLIT, SWAP, SPLIT_OR_MERGE, END = range(len(MOVES))
 
 
 @internal
-def pick(appeal: Floats, target: float, skip: int) -> int:
+def _pick(appeal: Floats, target: float, skip: int) -> int:
     """The place at which the running sum of ``appeal``, without place ``skip``, passes target."""
     for k in range(len(appeal)):
         if k != skip:
@@ -38,7 +42,7 @@ def _pair_chance(first: float, second: float, rest: float) -> float:
 
 
 @internal
-def change_one(
+def _change_one(
     axes: Axes,
     move: int,
     prior: Hyperparameters,
@@ -61,7 +65,7 @@ def change_one(
 
 
 @internal
-def change_pair(
+def _change_pair(
     axes: Axes,
     move: int,
     prior: Hyperparameters,
@@ -99,7 +103,7 @@ def change_pair(
 
 
 @internal
-def pick_dormant(weight: Floats, low: float, high: float, uniform: float) -> tuple[int, int]:
+def _pick_dormant(weight: Floats, low: float, high: float, uniform: float) -> tuple[int, int]:
     """One of the sticks but the last whose weight lies between the bounds, and their number."""
     chosen, count = -1, 0
     for k in range(len(weight) - 1):
@@ -112,9 +116,9 @@ def pick_dormant(weight: Floats, low: float, high: float, uniform: float) -> tup
 
 
 @internal
-def split_or_merge(
+def _split_or_merge(
     axes: Axes,
-    move: int,
+    splitting: bool,
     prior: Hyperparameters,
     state: Mixture,
     work: Workspace,
@@ -131,7 +135,7 @@ def split_or_merge(
     with a weight between the bounds of ``dormancy``, which also counts such sticks.
     """
     low, high, dormant = dormancy
-    weight, inverse, splitting = work.weight, work.matrices[0], move == SPLIT
+    weight, inverse = work.weight, work.matrices[0]
     parent, child, joint = work.normals[one], work.normals[other], weight[one] + weight[other]
     if other == len(weight) - 1 or joint <= 2.0 * high or low >= high:
         return -math.inf
@@ -165,3 +169,43 @@ def split_or_merge(
     for_split += math.log(to_merge / to_split)
     log_ratio += log_component_prior(axes, prior, one, parent, inverse)
     return log_ratio + (for_split if splitting else -for_split)
+
+
+@internal
+def propose(
+    axes: Axes,
+    move: int,
+    prior: Hyperparameters,
+    state: Mixture,
+    work: Workspace,
+    rows: float,
+    finish: float,
+    rng: np.random.Generator,
+) -> float:
+    """Pick components for any move but "end", and make it; ``finish`` is the sticks' time t."""
+    weight, appeal, total = work.weight, work.appeal, 0.0
+    for k in range(len(weight)):
+        total += appeal[k]
+    one = max(_pick(appeal, rng.random() * total, np.int64(-1)), 0)
+    if move <= REDRAW:
+        work.edits[one], own = MOVED, weight[one] * rows
+        return _change_one(axes, move, prior, one, work.normals[one], own, work.matrices[0], rng)
+    other = _pick(appeal, rng.random() * (total - appeal[one]), one)
+    low, high, dormant, splitting = max(0.3 / finish, 1e-100), 1.0 / (rows + 4.0), 0, False
+    if move == SPLIT_OR_MERGE:
+        sleeper, dormant = _pick_dormant(weight, low, high, rng.random())
+        splitting = rng.random() < 0.5
+        other = sleeper if splitting else other
+    if other < 0 or other == one:
+        return -math.inf
+    rest, dormancy = max(total - appeal[one] - appeal[other], 0.0), (low, high, dormant)
+    if move == SPLIT_OR_MERGE:
+        log_ratio = _split_or_merge(
+            axes, splitting, prior, state, work, one, other, rest, rows, dormancy, rng
+        )
+    else:
+        log_ratio = _change_pair(axes, move, prior, state, work, one, other, rest, rows, rng)
+    concentration = state.concentration[0]
+    for k in (one, other):
+        log_ratio += log_weight_prior(prior, k, weight[k], state.weight[k], concentration, finish)
+    return log_ratio
