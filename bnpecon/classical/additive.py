@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from bnpecon.classical.backfitting import fit_backfitting
+from bnpecon.classical.bandwidths import Bandwidth
 from bnpecon.classical.penalised import PenalisedSmoother, Penalty, fit_penalised
+from bnpecon.classical.semiparametric import refuse_unused
 from bnpecon.classical.smoother import DRAWS, check_inference
 from bnpecon.core.errors import check_choice
 from bnpecon.core.seeds import Seed, resolve_seed
+from bnpecon.core.threads import serial_blas
 from bnpecon.intake import Survey, prepare
 from bnpecon.results import Result
 
@@ -24,6 +28,8 @@ def additive(
     method: str = "spline",
     penalty: Penalty | None = None,
     knots: int | Mapping[str, int] | None = None,
+    bandwidth: Bandwidth = None,
+    kernel: str | None = None,
     folds: int | None = None,
     se: str = "robust",
     draws: int = DRAWS,
@@ -43,15 +49,18 @@ def additive(
     data
         A table with those columns.
     method
-        ``"spline"``: penalised cubic splines.
+        ``"spline"``: penalised cubic splines. ``"backfitting"``: each $f_j$ is the local line
+        through what the rest of the fit leaves.
     penalty
         ``"reml"`` (restricted maximum likelihood, the default), ``"cv"``, $\lambda$ in the units
         of the variables, or a mapping from variable to $\lambda$, with the others by REML.
     knots
         The most interior knots of each spline, or a mapping from variable to that. By default
         they start at $2 n^{1/4}$ (at least 8) and double for as long as they limit a curve.
+    bandwidth, kernel
+        For backfitting, as in `kernel_regression`; by default cross-validated, and Gaussian.
     folds
-        With ``"cv"``, the number of random folds; by default one observation, or one cluster,
+        The number of random folds in cross-validation; by default one observation, or one cluster,
         leaves at a time.
     se
         ``"robust"``, ``"classical"`` or ``"bootstrap"``.
@@ -72,7 +81,12 @@ def additive(
     sample = prepare(formula, data, family="any regression", **survey)
     seed = resolve_seed(random_seed)
     check_inference(sample, draws, se)
-    check_choice("method", method, ["spline"])
+    check_choice("method", method, ["spline", "backfitting"])
+    if method == "backfitting":
+        refuse_unused(method, penalty=penalty, knots=knots)
+        with serial_blas():
+            return fit_backfitting(sample, bandwidth, kernel, folds, se).result(draws, seed)
+    refuse_unused(method, bandwidth=bandwidth, kernel=kernel)
     smoother = fit_penalised(
         AdditiveSplines,
         sample,

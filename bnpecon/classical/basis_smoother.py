@@ -1,8 +1,10 @@
 """The smoother behind every estimator that is least squares on basis functions."""
 
+from dataclasses import replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import DataWarning, InputError, check_memory, warn
 from bnpecon.core.gram import dense, dense_gram
+from bnpecon.core.quantity import SamplingQuantity
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 from bnpecon.intake import Sample
@@ -81,6 +84,8 @@ class BasisSmoother(Smoother):
 
     def __init__(self, sample: Sample, options: dict[str, Any]) -> None:
         super().__init__(sample, options)
+        # The basis at a query's points, which refits under other weights share.
+        self._asked: WeakKeyDictionary[Query, sparse.csr_array] = WeakKeyDictionary()
         curves = options["form"]["curves"].values()
         straight = {"bspline", "natural", "penalised"}
         if any(curve["family"] in straight for curve in curves):
@@ -113,6 +118,14 @@ class BasisSmoother(Smoother):
         other = super().refit(sample)
         if all(a is b for a, b in zip(sample.arguments, self.sample.arguments, strict=True)):
             other.expansion, other._features = self.expansion, self.equations.features
+            other._textbook, other._asked, design = self._textbook, self._asked, sample.design
+            other.rows = replace(
+                self.rows,
+                outcome=sample.outcome.values,
+                weight=design.weight,
+                count=design.count,
+                group=design.cluster,
+            )
         return other
 
     def corrected(self) -> Smoother:
@@ -150,7 +163,9 @@ class BasisSmoother(Smoother):
         """The weights and estimates that a query asks for."""
         level = self.rows.mean if query.derivative is None else 0.0
         if query.term is None:
-            weights = self.expansion.matrix(query.points, query.derivative)
+            if query not in self._asked:
+                self._asked[query] = self.expansion.matrix(query.points, query.derivative)
+            weights = self._asked[query]
         elif self.varying:
             weights, level = self._coefficient_curve(query), level * (query.term == "Intercept")
         else:
@@ -213,7 +228,7 @@ class BasisSmoother(Smoother):
     def dropped(self) -> list[str]:
         """The columns that earlier ones explain."""
         lost = ~self.fit.kept & ~self.equations.penalised
-        return [name for name, gone in zip(self.expansion.labels(), lost, strict=True) if gone]
+        return list(compress(self.expansion.labels(), lost)) if lost.any() else []
 
     @cached_property
     def _textbook(self) -> tuple[list[str], sparse.csr_array]:
@@ -230,14 +245,23 @@ class BasisSmoother(Smoother):
         places = {frozenset(name.split(":")): place for place, name in enumerate(names)}
         return wanted, matrix[[places[frozenset(name.split(":"))] for name in wanted]]
 
+    def _coefficient_estimates(self) -> Floats:
+        names, weights = self._textbook
+        estimate = weights @ self.fit.multiples + self.rows.mean * (np.array(names) == "Intercept")
+        return np.where(np.isin(names, self.dropped), np.nan, estimate)
+
     def linear_coefficients(self) -> tuple[list[str], Linear] | None:
         names, weights = self._textbook
-        if not names:
+        return (names, self._linear(weights, self._coefficient_estimates())) if names else None
+
+    def coefficients(self) -> tuple[list[str], SamplingQuantity] | None:
+        if not (names := self._textbook[0]):
             return None
-        estimate = weights @ self.fit.multiples
-        estimate += self.rows.mean * (np.array(names) == "Intercept")
-        estimate[np.isin(names, self.dropped)] = np.nan
-        return names, self._linear(weights, estimate)
+        return names, self.quantify(
+            lambda fit: fit.linear_coefficients()[1],
+            lambda fit: fit._coefficient_estimates(),
+            corrected=False,
+        )
 
     def leave_one_out(self) -> Floats:
         error, determined = leave_one_out(self.fit)

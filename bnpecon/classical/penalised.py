@@ -13,7 +13,7 @@ from bnpecon.classical.engine.held_out import Criterion, grouped, within_bulk
 from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations
 from bnpecon.classical.engine.penalties import Penalised, cross_validated
 from bnpecon.classical.engine.placement import Support, find_supports
-from bnpecon.classical.series import by_curve, read_folds
+from bnpecon.classical.series import by_curve, least_size, read_folds
 from bnpecon.core.arrays import Bools, Floats
 from bnpecon.core.errors import (
     ConvergenceWarning,
@@ -95,7 +95,7 @@ def fit_penalised(
     counts = dict.fromkeys(growing, first_knots) | counts
     searched = rows
     if rule == "cv":
-        searched = grouped(rows, read_folds(sample, folds), seed)
+        searched = grouped(rows, least_size(sample), read_folds(sample, folds), seed)
     while True:
         curves = {name: penalised_curve(each, counts[name]) for name, each in supports.items()}
         form = {"curves": curves, "interactions": False}
@@ -107,8 +107,7 @@ def fit_penalised(
         start = np.where(free, 10 * problem.balanced, [given.get(name, 0.0) for name in names])
         strengths = _restricted_likelihood(problem, sample, start, free)
         if rule == "cv":
-            equations = problem.equations
-            equations = equations if searched is rows else NormalEquations(expansion, searched)
+            equations = NormalEquations(expansion, searched, problem.equations.features)
             criterion = Criterion(within_bulk(searched, supports))
             strengths = cross_validated(equations, strengths, free, criterion)
         freedom = problem.freedom(strengths)
@@ -128,8 +127,9 @@ def fit_penalised(
         counts |= {name: 2 * counts[name] for name in tight}
         del problem, fit  # so that two bases are never in memory together
     twin = _twin(form, supports, problem, strengths)
+    roomy = model.expand(twin["form"]).size < 0.75 * sample.design.observations
     tuning = {"form": form, "strengths": strengths.tolist(), "penalty": rule, "folds": folds}
-    smoother = kind(sample, options | tuning | {"twin": twin})
+    smoother = kind(sample, options | tuning | {"twin": twin if roomy else None})
     smoother.rows, smoother.expansion, smoother.equations = rows, expansion, problem.equations
     smoother.fit = fit
     smoother.check_rank()
@@ -195,6 +195,8 @@ def _restricted_likelihood(
         for _ in range(2):
             effects = problem.design_effects(strengths)
             strengths, settled = problem.restricted_likelihood(strengths, free, sizes / effects)
+            if effects.max() < 1.5:
+                break
     if not settled:
         warn(
             "The penalties did not settle, which happens when one smooth variable is nearly a "

@@ -168,7 +168,7 @@ def choose_series(
     """Check a series estimator's options, search what they leave open, and give a
     `SeriesRegression` its options. ``varying`` must be that of the smoother's class."""
     request = _read_request(sample, basis, degree, knots, powers, interactions)
-    rows = grouped(observations(sample), read_folds(sample, folds), seed)
+    rows = grouped(observations(sample), least_size(sample), read_folds(sample, folds), seed)
     search = Search(rows, regressors(sample, varying), request)
     check_size(search.regressors.expand(search.form(search.simplest())), len(rows.point_weight))
     chosen = search.simplest() if search.fixed else search.best()
@@ -183,6 +183,11 @@ def choose_series(
             row if np.isfinite(row["score"]) else row | {"score": None} for row in search.table
         ],
     }
+
+
+def least_size(sample: Sample) -> int:
+    """The number of coefficients if every curve were a line."""
+    return 1 + len(sample.linear_terms.names) + sum(len(v.levels[1:]) or 1 for v in sample.smooth)
 
 
 def read_folds(sample: Sample, folds: int | None) -> int | None:

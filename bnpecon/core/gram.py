@@ -124,7 +124,7 @@ def whiten(matrix: Floats) -> tuple[Floats, Bools]:
     scale = np.where(kept, np.diag(matrix), np.inf) ** -0.5
     unit = matrix * scale * scale[:, None]
     factor, failure = linalg.lapack.dpotrf(unit)
-    if not failure:
+    if not failure and len(unit):
         root = linalg.lapack.dtrtri(factor)[0]
         if (root**2).sum(axis=0).max(initial=0.0) < 1 / _COLLINEAR:
             return root * scale[:, None], kept

@@ -7,18 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations, Observations
+from bnpecon.classical.engine.least_squares import LeastSquares, Observations
 from bnpecon.classical.engine.placement import Support
 from bnpecon.core.arrays import Bools, Floats, blocks
 from bnpecon.core.gram import group_grams
 from bnpecon.core.jit import vectorised
 from bnpecon.core.threads import parallel_map
 
-# More clusters than this leave in batches, each cluster whole.
-MOST_GROUPS = 200
+# Many clusters leave in batches, each cluster whole. So do fewer if the model is large, since
+# each batch costs the cube of its size.
+_MOST_CLUSTERS = 100
+_BATCHES = 20
+_LEAST_BATCHES = 5
+_MOST_WORK = 5e8
 # A fit without some rows has lost a direction when less than this share of its information stays.
 _LOST = 1e-8
-_MOST_WORK = 1e10
 
 
 class HeldOut(NamedTuple):
@@ -64,33 +67,31 @@ def leave_one_out(fit: LeastSquares) -> HeldOut:
     return HeldOut(fit.residual / np.where(determined, stays, 1.0), determined)
 
 
-def leave_groups_out(fit: LeastSquares) -> HeldOut:
-    """Each group leaves in turn; no point may belong to two, as after `grouped`."""
-    rows, root = fit.rows, fit.function_root
-    assert rows.group is not None
-    group = np.empty(len(rows.point_weight), np.int64)
-    group[rows.by_row(np.arange(len(group)))] = rows.group
-    missed = rows.point_sum - rows.point_weight * fit.fitted
+def leave_groups_out(fit: LeastSquares, rows: Observations) -> HeldOut:
+    """Each group of ``rows``, the fit's own or those in other groups, leaves in turn."""
+    pairs, root = rows.by_group, fit.function_root
+    point, group = pairs.points["point"], pairs.points["group"]
+    missed = pairs.point_sum - pairs.point_weight * fit.fitted[point]
     shift, doubt = np.empty((2, len(group)))
     size, rank = root.shape
     for block in blocks(int(group.max()) + 1, size**2):
         inside = np.flatnonzero((group >= block.start) & (group < block.stop))
         features = fit.equations.features
-        features = features if len(inside) == len(group) else features[inside]
+        if rows.cell is not None or len(inside) < len(group):
+            features = features[point[inside]]
         own, count = group[inside] - block.start, block.stop - block.start
+        leaves = root.T @ group_grams(features, pairs.point_weight[inside], own, count) @ root
         # With each group's functions numbered apart, one product serves all groups.
-        shifted = features.indices + np.repeat(own * size, fit.equations.expansion.width)
-        apart = sparse.csr_array(
-            (features.data, shifted, features.indptr), (len(own), count * size)
-        )
-        leaves = root.T @ group_grams(features, rows.point_weight[inside], own, count) @ root
-        score = (apart.T @ missed[inside]).reshape(count, size) @ root
+        shifted = features.indices.reshape(len(own), -1) + (own * size).astype(np.int32)[:, None]
+        parts = features.data, shifted.ravel(), features.indptr
+        apart = sparse.csr_array(parts, (len(own), count * size))
+        score = (missed[inside] @ apart).reshape(count, size) @ root
         # A direction that was lost magnifies this probe by the reciprocal of the ridge.
         probe = np.broadcast_to(_LOST * np.cos(np.arange(rank)), score.shape)
         solved = np.linalg.solve((1 + _LOST) * np.eye(rank) - leaves, np.stack([score, probe], -1))
-        shift[inside], doubt[inside] = (apart @ (root @ solved).reshape(-1, 2)).T
-    determined = doubt**2 * rows.point_weight.sum() < 1e-6
-    return HeldOut(fit.residual + rows.by_row(shift), rows.by_row(determined))
+        shift[inside], doubt[inside] = (apart @ each.ravel() for each in solved.T.mT @ root.T)
+    determined = doubt**2 * pairs.point_weight.sum() < 1e-6
+    return HeldOut(fit.residual + pairs.by_row(shift), pairs.by_row(determined))
 
 
 def unshrunk_residuals(fit: LeastSquares) -> Floats:
@@ -99,43 +100,42 @@ def unshrunk_residuals(fit: LeastSquares) -> Floats:
     A rich basis does so most where data are sparse, which one common factor would miss. These
     are the jackknife's residuals, of observations (HC3) or of clusters.
     """
-    equations, group = fit.equations, fit.rows.group
-    if group is None or min(group.max(), MOST_GROUPS) * len(fit.inverse) ** 3 > _MOST_WORK:
+    group, size = fit.rows.group, len(fit.inverse)
+    if group is None or _batches(int(group.max()) + 1, size) == _LEAST_BATCHES < group.max():
         return leave_one_out(fit).error
-    rows = grouped(fit.rows, None)
-    features = equations.features if fit.rows.cell is None else None
-    return leave_groups_out(
-        LeastSquares(NormalEquations(equations.expansion, rows, features), fit.strengths)
-    ).error
+    return leave_groups_out(fit, grouped(fit.rows, size)).error
 
 
-def grouped(rows: Observations, folds: int | None, seed: int = 0) -> Observations:
-    """The rows with the groups that cross-validation leaves out: folds, or else any clusters."""
+def _batches(clusters: int, size: int) -> int:
+    wanted = clusters if clusters <= _MOST_CLUSTERS else _BATCHES
+    return min(wanted, max(int(_MOST_WORK / size**3), _LEAST_BATCHES))
+
+
+def grouped(rows: Observations, size: int, folds: int | None = None, seed: int = 0) -> Observations:
+    """The rows with the groups that cross-validation leaves out: folds, or else any clusters.
+
+    ``size`` is about the number of coefficients.
+    """
     rng = np.random.default_rng(seed)
-    source, share = np.arange(len(rows.outcome)), np.ones(len(rows.outcome))
     if rows.group is not None:
         dealt = np.arange(rows.group.max() + 1)
-        group = (dealt % MOST_GROUPS if folds is None else rng.permutation(dealt) % folds)[
-            rows.group
-        ]
+        group = (
+            dealt % _batches(len(dealt), size) if folds is None else rng.permutation(dealt) % folds
+        )[rows.group]
     elif folds is None:
         return rows
     elif (rows.count == 1).all():
-        group = rng.permutation(source) % folds
+        group = rng.permutation(len(rows.count)) % folds
     else:
         # The observations behind a row go to different folds, as repeated rows would.
         whole = np.ceil(rows.count).astype(np.int64)
         parts = rng.multinomial(whole, np.full(folds, 1 / folds))
         source, group = np.nonzero(parts)
         share = parts[source, group] / whole[source]
-    if rows.cell is None and len(source) == len(rows.outcome):
-        return replace(rows, group=group)
-    groups = int(group.max()) + 1
-    point = source if rows.cell is None else rows.cell[source]
-    pairs, cell = np.unique(point * groups + group, return_inverse=True)
-    points = {name: values[pairs // groups] for name, values in rows.points.items()}
-    weight, count = rows.weight[source] * share, rows.count[source] * share
-    return Observations(points, cell, rows.outcome[source], weight, count, group)
+        cell = source if rows.cell is None else rows.cell[source]
+        weight, count = rows.weight[source] * share, rows.count[source] * share
+        return Observations(rows.points, cell, rows.outcome[source], weight, count, group)
+    return replace(rows, group=group)
 
 
 class Criterion:
@@ -151,7 +151,7 @@ class Criterion:
 
     def __call__(self, fit: LeastSquares) -> float:
         singly = fit.rows.group is None or not self.groups
-        error, determined = (leave_one_out if singly else leave_groups_out)(fit)
+        error, determined = leave_one_out(fit) if singly else leave_groups_out(fit, fit.rows)
         if self.required is None:
             self.required = self.scored & determined
         if (self.required & ~determined).any():

@@ -1,7 +1,7 @@
 """Weighted least squares on an expansion, with or without penalties."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from scipy import sparse
 from bnpecon.classical.engine.expansion import Expansion
 from bnpecon.classical.engine.splines import PenalisedSplines
 from bnpecon.core.arrays import Bools, Floats, Ints, Points
+from bnpecon.core.cells import Cells
 from bnpecon.core.gram import dense_gram, whiten
 
 
@@ -40,7 +41,7 @@ class Observations:
 
     @cached_property
     def mean(self) -> float:
-        return float(np.average(self.outcome, weights=self.weight))
+        return float(self.weight @ self.outcome / self.weight.sum())
 
     @cached_property
     def centred(self) -> Floats:
@@ -58,6 +59,16 @@ class Observations:
     def point_sum(self) -> Floats:
         """The weighted sum of the centred outcome."""
         return self.by_point(self.weight * self.centred)
+
+    @cached_property
+    def by_group(self) -> "Observations":
+        """The same rows, at pairs of a "point" and a "group", which are given by number."""
+        assert self.group is not None
+        if self.cell is None:
+            return replace(self, points={"point": np.arange(len(self.group)), "group": self.group})
+        pairs = Cells.of([self.cell, self.group])
+        points = dict(zip(("point", "group"), pairs.columns, strict=True))
+        return replace(self, points=points, cell=pairs.index)
 
 
 class Penalty(NamedTuple):
@@ -90,7 +101,7 @@ class NormalEquations:
         for term, span in self.expansion.spans(1):
             for basis in term.bases.values():
                 if isinstance(basis, PenalisedSplines):
-                    found.append(Penalty(slice(span.start + 1, span.stop), basis.roughness()))
+                    found.append(Penalty(slice(span.start + 1, span.stop), basis.roughness))
         return found
 
     @cached_property
@@ -112,7 +123,7 @@ class LeastSquares:
     def __init__(
         self, equations: NormalEquations, strengths: Sequence[float] | Floats = ()
     ) -> None:
-        self.equations, self.rows, self.strengths = equations, equations.rows, strengths
+        self.equations, self.rows = equations, equations.rows
         self.matrix = equations.gram.copy()
         for (span, roughness), strength in zip(equations.penalties, strengths, strict=True):
             self.matrix[span, span] += strength * roughness

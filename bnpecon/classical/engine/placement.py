@@ -61,6 +61,8 @@ class Support:
             ranks = np.unique(np.linspace(0, len(self) - 1, 64 * knots).astype(np.int64))
             values = self.values[ranks]
             pace = 2 * ranks / len(self) + (np.clip(values, low, high) - low) / (high - low)
+            # A stretch without values can take one knot at most, so it gets no more.
+            pace = np.append(0, np.minimum(np.diff(pace), 3 / (knots + 1)).cumsum())
             # Evenly spaced values meet their marks exactly, where rounding must not decide.
             picks = np.searchsorted(pace, np.linspace(0, pace[-1], knots + 2) - 1e-6)
             chosen = np.union1d(values[picks], self.bulk)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import Any, Literal
 
+from bnpecon.classical.engine.expansion import Expansion
 from bnpecon.classical.engine.forms import (
     SPLINES,
     Curve,
@@ -67,7 +68,8 @@ class Search:
         self.table: list[dict[str, Any]] = []
         self._scores: dict[str, float] = {}
         self._forms: dict[Candidate, Form] = {}
-        self._simplest = 0
+        self._expansions: dict[Candidate, Expansion] = {}
+        self._observations, self._simplest = rows.count.sum(), 0
 
     def form(self, candidate: Candidate) -> Form:
         """The form that a candidate stands for."""
@@ -78,6 +80,11 @@ class Search:
                 "degree": candidate.degree,
             }
         return self._forms[candidate]
+
+    def _expansion(self, candidate: Candidate) -> Expansion:
+        if candidate not in self._expansions:
+            self._expansions[candidate] = self.regressors.expand(self.form(candidate))
+        return self._expansions[candidate]
 
     def _curve(self, name: str, candidate: Candidate) -> Curve:
         family, support = candidate.family or self.request.family, self.supports[name]
@@ -130,7 +137,7 @@ class Search:
         best, top = ladder[0], 0
         self.score(best)
         for rung, candidate in enumerate(ladder[1:], 1):
-            expansion = self.regressors.expand(self.form(candidate))
+            expansion = self._expansion(candidate)
             small = expansion.size - self._simplest < _SMALL and expansion.width < 25
             thorough = small and rung <= _LEAST_RUNGS and self.request.family != "polynomial"
             if rung - top > _PATIENCE + (self.request.family == "polynomial") and not thorough:
@@ -163,10 +170,10 @@ class Search:
 
     def affordable(self, candidate: Candidate) -> bool:
         """Whether the rows can bear this form, and the search can wait for it."""
-        expansion = self.regressors.expand(self.form(candidate))
+        expansion = self._expansion(candidate)
         added = expansion.size - self._simplest
         products = len(self.rows.point_weight) * expansion.width**2 / 2
-        return added <= min(_LARGEST, max((self.rows.count.sum() - self._simplest) / 2, 2)) and (
+        return added <= min(_LARGEST, (self._observations - self._simplest) / 2) and (
             expansion.width < 40 or products <= _MOST_PRODUCTS
         )
 
@@ -175,7 +182,7 @@ class Search:
         form = self.form(candidate)
         key = repr((form["curves"], form["interactions"] == "total" and form["degree"]))
         if key not in self._scores:
-            expansion = self.regressors.expand(form)
+            expansion = self._expansion(candidate)
             self._simplest = self._simplest or expansion.size
             fit = LeastSquares(NormalEquations(expansion, self.rows))
             self._scores[key] = self.criterion(fit)
@@ -210,6 +217,13 @@ class Search:
                 Candidate(degree, chosen.knots + 1, family="bspline"),
                 Candidate(min(chosen.degree + 1, degree), chosen.knots, family="bspline"),
             ]
+            if self.request.family == "natural":
+                rivals[-1] = Candidate(3, chosen.knots + 1)
+        # With interactions the size explodes, and the intervals with it: the last rival must do.
+        largest = 2.5 * self._expansion(chosen).size + 8 * len(self.open)
+        rivals = [each for each in rivals[:-1] if self._expansion(each).size <= largest] + rivals[
+            -1:
+        ]
         return next((self.form(each) for each in rivals if self.affordable(each)), None)
 
 

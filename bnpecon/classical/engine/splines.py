@@ -139,6 +139,7 @@ class PenalisedSplines(Splines):
     def labels(self, name: str, constant: bool) -> list[str]:
         return ["", name, *(f"B{k}({name})" for k in range(1, self.size - 1))][not constant :]
 
+    @cached_property
     def roughness(self) -> Floats:
         """The matrix of the integral of f''(x)², in the coefficients after the line's."""
         breaks = np.array(self.breaks)

@@ -23,4 +23,4 @@ def test_roughness_is_the_integral_of_the_squared_second_derivative():
     coefficient = np.random.default_rng(0).normal(size=basis.size)
     curve = BSpline(basis.knots, basis.reduction(True) @ coefficient, 3)
     integral, _ = quad(lambda x: curve(x, nu=2) ** 2, -1, 4, points=BREAKS)
-    assert coefficient[2:] @ basis.roughness() @ coefficient[2:] == pytest.approx(integral)
+    assert coefficient[2:] @ basis.roughness @ coefficient[2:] == pytest.approx(integral)
