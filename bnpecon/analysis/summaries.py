@@ -86,6 +86,8 @@ def summary(fit: Result) -> Summary:
 def _design_facts(sample: Sample) -> dict[str, Any]:
     design, survey = sample.design, sample.survey
     facts: dict[str, Any] = {"observations": design.observations}
+    if sample.is_collapsed:
+        facts["lazy input"] = f"reduced to {len(sample):,} weighted rows"
     if sample.dropped:
         facts["missing, dropped"] = ", ".join(f"{n:,} in {v}" for v, n in sample.dropped.items())
     if design.is_weighted and "weights" in survey:

@@ -107,7 +107,7 @@ def evaluate(expression: Expression, frame: Frame) -> pd.Series:
     return pd.Series(values, copy=False)
 
 
-def read_variable(expression: Expression, frame: Frame, numeric: bool) -> Variable:
+def read_variable(expression: Expression, frame: Frame, numeric: bool, rows: float) -> Variable:
     """A variable of the kind that the formula or the dtype says, with missing values still in."""
     column, name = evaluate(expression, frame), expression.name
     if isinstance(column.dtype, pd.ArrowDtype) and "dictionary" in str(column.dtype):
@@ -127,11 +127,11 @@ def read_variable(expression: Expression, frame: Frame, numeric: bool) -> Variab
     kind = declared or ("ordered" if labelled and column.cat.ordered else "unordered")
     variable = categories(column, name, kind)
     if not (declared or labelled):
-        check_text(variable, len(column))
+        _check_text(variable, rows)
     return variable
 
 
-def check_text(variable: Variable, rows: float) -> None:
+def _check_text(variable: Variable, rows: float) -> None:
     """Refuse text that is more likely numbers or identifiers than categories."""
     name, levels = variable.name, variable.levels
     remedy = f"Convert it with pd.to_numeric, or write C({name}) if these are categories."

@@ -17,7 +17,7 @@ import numpy as np
 from bnpecon.core.errors import InputError
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
-    "I": lambda values: values,
+    "I": lambda values: values * 1.0,
     "abs": np.abs,
     "arcsinh": np.arcsinh,
     "asinh": np.arcsinh,
@@ -35,8 +35,8 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
     ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
+    ast.USub: lambda values: values * -1,
+    ast.UAdd: lambda values: values,
 }
 _COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq,
@@ -113,7 +113,9 @@ class Expression:
                 case ast.Compare(left, [op], [right]) if type(op) in _COMPARISONS:
                     first, second = visit(left), visit(right)
                     # The last term keeps a missing value missing.
-                    return _COMPARISONS[type(op)](first, second) * 1.0 + 0 * (first + second)
+                    return functions["I"](_COMPARISONS[type(op)](first, second)) + 0 * (
+                        first + second
+                    )
                 case ast.Call(args=[argument]) if _called(node) in functions:
                     return functions[_called(node)](visit(argument))
             if (name := _column_name(node, quoted)) is not None:

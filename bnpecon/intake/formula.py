@@ -88,13 +88,14 @@ def parse_formula(text: str) -> Formula:
 def _sides(text: str) -> tuple[Any, tuple[Any, ...]]:
     """The terms left of ``~``, if any, and those of each part to the right."""
     from formulaic import Formula as Parsed
+    from formulaic import StructuredFormula
     from formulaic.parser import DefaultFormulaParser
 
     try:
         parser = DefaultFormulaParser(include_intercept=False)
         parsed: Any = Parsed(text, _parser=parser, _ordering="none")
         left, right = (parsed.lhs, parsed.rhs) if hasattr(parsed, "lhs") else (None, parsed)
-        right = getattr(right, "root", right)
+        right = right.root if isinstance(right, StructuredFormula) else right
         parts = right if isinstance(right, tuple) else (right,)
         return left and [term.factors for term in left], tuple(
             [term.factors for term in part] for part in parts

@@ -8,6 +8,7 @@ import numpy as np
 
 from bnpecon.core.arrays import Bools, Floats
 from bnpecon.core.errors import DataWarning, InputError, warn
+from bnpecon.intake import lazy
 from bnpecon.intake import survey as options
 from bnpecon.intake.columns import numbers, read_variable
 from bnpecon.intake.formula import Formula, read_formula
@@ -27,7 +28,12 @@ def prepare(formula: str, data: Any, *, family: str, **survey: Unpack[options.Su
     parsed = read_formula(formula, family)
     given: dict[str, Any] = {name: value for name, value in survey.items() if value is not None}
     options.check_options(given, is_density=parsed.outcome is None)
-    sample = _read_rows(parsed, Frame(data), given)
+    if (table := lazy.as_lazy(data)) is None:
+        sample = _read_rows(parsed, Frame(data), given, None)
+    else:
+        columns, frame, tally = lazy.collapse(parsed, table, given)
+        sample = _read_rows(columns, frame, given, tally)
+        sample = replace(sample, formula=parsed, row_labels=None, is_collapsed=True)
     for variable in sample.variables.values():
         _check_values(variable)
     if sample.dropped:
@@ -37,20 +43,26 @@ def prepare(formula: str, data: Any, *, family: str, **survey: Unpack[options.Su
     return replace(sample, variables=variables, survey=_recorded(given))
 
 
-def _read_rows(formula: Formula, frame: Frame, survey: dict[str, Any]) -> Sample:
+def _read_rows(
+    formula: Formula, frame: Frame, survey: dict[str, Any], tally: options.Tally | None
+) -> Sample:
+    rows = len(frame) if tally is None else tally.count.sum()
     variables = {
-        name: read_variable(expression, frame, numeric=name == formula.outcome)
+        name: read_variable(expression, frame, name == formula.outcome, rows)
         for name, expression in formula.expressions.items()
     }
     kept = options.read_subset(frame, survey["subset"]) if "subset" in survey else None
-    weights = options.read_weights(frame, survey, kept) if "weights" in survey else None
+    weights = None if tally is None else tally.weight
+    if weights is None and "weights" in survey:
+        weights = options.read_weights(frame, survey, kept)
     if weights is not None:
         kept = _both(kept, weights > 0)
     missing = {name: _missing(variable) for name, variable in variables.items()}
     chosen, dropped = kept, {}
-    for name, rows in missing.items():
-        if rows is not None and (count := int(_both(chosen, rows).sum())):
-            kept, dropped[name] = _both(kept, ~rows), count
+    for name, absent in missing.items():
+        if absent is not None and (lost := _both(chosen, absent)).any():
+            count = lost.sum() if tally is None else tally.count[lost].sum()
+            kept, dropped[name] = _both(kept, ~absent), round(float(count))
     if len(frame) == 0 or (kept is not None and not kept.any()):
         cause = f", since {' or '.join(map(repr, dropped))} is missing in all" if dropped else ""
         raise InputError(f"There are no rows to fit{cause}. Check the data and any subset.")
@@ -66,7 +78,7 @@ def _read_rows(formula: Formula, frame: Frame, survey: dict[str, Any]) -> Sample
         variables = {name: variable.take(kept) for name, variable in variables.items()}
         censored = None if censored is None else censored[kept]
         labels = np.flatnonzero(kept) if labels is None else labels[kept]
-    design = options.read_design(frame, survey, weights, kept)
+    design = options.read_design(frame, survey, weights, kept, tally)
     return Sample(formula, variables, design, censored, labels, dropped)
 
 

@@ -21,7 +21,7 @@ def stored_names(sample: Sample) -> dict[str, str]:
     """Each variable's own name, or the nearest that netCDF and ArviZ allow."""
     names: dict[str, str] = {}
     for name in sample.variables:
-        stored = re.sub(r"^\W|\s$|[/\x00-\x1f]", "_", name)
+        stored = re.sub(r"^\W|[\s/\x00-\x1f\x7f]", "_", name)
         stored = "_" + stored if stored.startswith("design_") else stored
         while not stored or stored in _RESERVED or stored in names.values():
             stored += "_"

@@ -1,6 +1,7 @@
 """The survey options that every estimator takes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
@@ -27,6 +28,15 @@ class Survey(TypedDict, total=False):
     replicate_scale: float | Sequence[float] | None
     subset: Any
     top_code: float | str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """What each row stands for, where it stands in for many rows of a lazy table."""
+
+    weight: Floats
+    count: Floats
+    square: Floats
 
 
 def check_options(survey: dict[str, Any], is_density: bool) -> None:
@@ -69,8 +79,10 @@ def read_subset(frame: Frame, subset: Any) -> Bools:
     return values == 1
 
 
-def check_weights(name: str, missing: float, negative: float, fractional: float) -> None:
-    """Refuse weights, given how many have each fault."""
+def check_weights(
+    name: str, missing: float, negative: float, fractional: float, positive: float
+) -> None:
+    """Refuse weights, given how many have each fault and how many are positive."""
     if missing:
         raise InputError(
             f"The weights {name!r} are missing or infinite in {missing:,.0f} rows. "
@@ -83,6 +95,8 @@ def check_weights(name: str, missing: float, negative: float, fractional: float)
             f"The frequency weights {name!r} are not whole in {fractional:,.0f} rows. "
             "For survey weights, use weight_type='sampling'."
         )
+    if not positive:
+        raise InputError(f"The weights {name!r} are all zero in the rows chosen. Check them.")
 
 
 def read_weights(frame: Frame, survey: dict[str, Any], chosen: Bools | None) -> Floats:
@@ -91,9 +105,8 @@ def read_weights(frame: Frame, survey: dict[str, Any], chosen: Bools | None) -> 
     weights = numbers(frame[name], name)
     used = weights if chosen is None else weights[chosen]
     whole = np.floor(used) if survey.get("weight_type") == "frequency" else used
-    check_weights(name, (~np.isfinite(used)).sum(), (used < 0).sum(), (whole < used).sum())
-    if len(used) and not used.any():
-        raise InputError(f"The weights {name!r} are all zero. Check that column.")
+    missing, positive = (~np.isfinite(used)).sum(), (used > 0).sum() or not len(used)
+    check_weights(name, missing, (used < 0).sum(), (whole < used).sum(), positive)
     return weights
 
 
@@ -123,7 +136,7 @@ def read_units(frame: Frame, survey: dict[str, Any], count: Floats | None) -> di
         occupied, size = clusters.total(size) > 0, np.zeros(len(frame))
         size[clusters.example[occupied]] = 1
     strata = Cells.of([np.zeros(len(frame), np.int64) if stratum is None else stratum])
-    units = strata.total(size)
+    units = strata.total(size).round()
     if stratum is not None and (lonely := strata.example[units == 1]).size:
         raise InputError(
             f"The stratum {frame[survey['strata']].iloc[lonely[0]]!r} of {survey['strata']!r} has "
@@ -137,20 +150,24 @@ def read_units(frame: Frame, survey: dict[str, Any], count: Floats | None) -> di
 
 
 def read_design(
-    frame: Frame, survey: dict[str, Any], weights: Floats | None, kept: Bools | None
+    frame: Frame,
+    survey: dict[str, Any],
+    weights: Floats | None,
+    kept: Bools | None,
+    tally: Tally | None,
 ) -> Design:
     """The design of the ``kept`` rows, within that of the whole frame."""
-    weight_type = None if weights is None else survey.get("weight_type", "sampling")
-    counts = np.nan_to_num(weights) if weights is not None and weight_type == "frequency" else None
+    weight_type = survey.get("weight_type", "sampling") if "weights" in survey else None
+    counts, squares = None, None
+    if tally is not None:
+        weight_type, counts, squares = weight_type or "frequency", tally.count, tally.square
+    elif weights is not None and weight_type == "frequency":
+        counts = np.nan_to_num(weights)
     fields = read_units(frame, survey, counts)
     if "replicate_weights" in survey:
         fields |= read_replicates(frame, survey, weights, kept)
-    design = Design(len(frame), weight_type, weights, counts, **fields)
-    return finish_design(design if kept is None else design.take(kept), survey)
-
-
-def finish_design(design: Design, survey: dict[str, Any]) -> Design:
-    """Scale sampling weights to a mean of one, and refuse a lone cluster."""
+    design = Design(len(frame), weight_type, weights, counts, squares, **fields)
+    design = design if kept is None else design.take(kept)
     labels = design.cluster_labels
     if labels is not None and labels.min() == labels.max():
         raise InputError(
