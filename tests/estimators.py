@@ -55,4 +55,10 @@ CASES = [
     Case("series_regression", "y ~ x + a + g", {"degree": 1}),
     Case("smoothing_spline", "y ~ x"),
     Case("additive", "y ~ a + g | x + z"),
+    Case("additive", "y ~ a + g | x + z", {"method": "backfitting"}),
+    Case("partially_linear", "y ~ a + g | x"),
+    Case("partially_linear", "y ~ a + g | x", {"method": "yatchew", "order": 3}),
+    Case("partially_linear", "y ~ a + g | x", {"method": "series"}),
+    Case("smooth_coefficient", "y ~ a + g | x"),
+    Case("smooth_coefficient", "y ~ a + g | x", {"method": "series"}),
 ]

@@ -1,0 +1,248 @@
+"""An additive model by kernel backfitting."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnpecon.classical import kernel_regression_report as report
+from bnpecon.classical.bandwidths import Bandwidth
+from bnpecon.classical.engine.local.choice import choose
+from bnpecon.classical.engine.local.loadings import combined_loadings, point_loadings
+from bnpecon.classical.engine.local.model import LocalModel
+from bnpecon.classical.engine.local.selection import pilot_bandwidths
+from bnpecon.classical.engine.semiparametric.backfitting import MOST_SWEEPS, Backfit, Component
+from bnpecon.classical.engine.sums import Cloud, Power
+from bnpecon.classical.kernel_regression_fit import KernelRegression
+from bnpecon.classical.linear_part import LinearPart, pilot_fit
+from bnpecon.classical.local import with_groups
+from bnpecon.classical.semiparametric import corrected_powers, read_local_options, warn_of_dropped
+from bnpecon.classical.smoother import Smoother
+from bnpecon.core.arrays import Floats
+from bnpecon.core.errors import ConvergenceWarning, warn
+from bnpecon.core.gram import dense
+from bnpecon.core.query import Query
+from bnpecon.core.scores import Linear, Scores
+from bnpecon.intake import Sample
+
+_ROUNDS = 2
+_LOST = 1e-6
+# In units of the spread: the least bandwidth whose lattice is of a bearable size.
+_FINEST = 1 / 100
+_UNSETTLED = (
+    f"Backfitting did not converge in {MOST_SWEEPS:,} sweeps: some smooth variables are nearly "
+    "functions of others. Its equations were solved directly, so the sum of the components holds, "
+    "but they cannot be told apart. Drop one of those variables."
+)
+
+
+class AdditiveBackfitting(Smoother):
+    """A local line in each smooth variable, beside any linear terms.
+
+    Its options are a `KernelRegression`'s, and ``dropped``.
+    """
+
+    estimator = "additive"
+
+    @cached_property
+    def linear(self) -> LinearPart:
+        return LinearPart(self.sample, self.options["dropped"])
+
+    def alone(self, number: int, outcome: Floats | None = None) -> KernelRegression:
+        """The regression of the outcome, or of another, on one smooth variable."""
+        sample, options, one = self.sample, self.options, slice(number, number + 1)
+        sample = replace(sample, formula=replace(sample.formula, smooth=sample.formula.smooth[one]))
+        own = {name: options[name][one] for name in ("bandwidth", "chosen")}
+        own["collinear"] = [0] * (number in options["collinear"])
+        sample = sample if outcome is None else sample.with_outcome(outcome)
+        return KernelRegression(sample, options | own)
+
+    @cached_property
+    def singles(self) -> list[KernelRegression]:
+        return [self.alone(number) for number in range(len(self.sample.smooth))]
+
+    def _powers(self, model: LocalModel, number: int) -> tuple[Power, ...]:
+        return model.powers
+
+    @cached_property
+    def fit(self) -> Backfit:
+        components = []
+        for number, single in enumerate(self.singles):
+            bandwidth = np.array(self.options["bandwidth"][number : number + 1])
+            model, used = single.model(bandwidth), number not in self.options["collinear"]
+            powers = self._powers(model, number) if used else ()
+            components.append(Component(single.table, model.kernel(bandwidth), powers))
+        return Backfit(components, self.linear.columns, self.singles[0].table.means[0])
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return self.scores(self.fit.features, self.fit.residual, leverage=self.fit.leverage)
+
+    def _answer(self, query: Query, with_loadings: bool) -> tuple[Floats, Floats]:
+        """The estimates, and their weights on the features' moments if those are asked for."""
+        fit, combine = self.fit, query.combine
+        values = np.zeros(len(query))
+        outputs = (len(query) if combine is None else combine.shape[0]) * with_loadings
+        loadings = np.zeros((outputs, len(fit.moments)))
+        if query.term is None:
+            rows = self.linear.matrix(query.points, query.derivative)
+            values += np.where(self.linear.unseen(rows), np.nan, rows @ fit.multiples[fit.linear])
+            values += self.singles[0].centre * (query.derivative is None)
+            if with_loadings:
+                loadings += (rows if combine is None else combine @ rows) @ fit.operator[fit.linear]
+        for number, name in enumerate(self.sample.formula.smooth):
+            component, asked = fit.components[number], {query.term, query.derivative} - {None}
+            if asked - {name} or not component.powers:
+                continue
+            totals, axis = fit.totals(number), None if query.derivative is None else 0
+            local, targets = component.fit(totals), Cloud([query.points[name]])
+            if axis is not None and (1,) not in component.powers:
+                values += np.nan
+                continue
+            centring = component.centring * (axis is None)
+            values += local.read(targets, axis).values[0] - centring @ totals
+            if with_loadings and combine is None:
+                weights = point_loadings(local, targets, axis) - centring
+                loadings += fit.through_totals(number, weights)
+            elif with_loadings and combine is not None:
+                weights = combined_loadings(local, targets, axis, combine)
+                weights -= np.outer(combine.sum(axis=1), centring)
+                loadings += fit.through_totals(number, weights)
+        return values if combine is None else combine @ values, loadings
+
+    def estimate(self, query: Query) -> Floats:
+        return self._answer(query, with_loadings=False)[0]
+
+    def linearise(self, query: Query) -> Linear:
+        return Linear(*self._answer(query, with_loadings=True), self._scores)
+
+    def linear_coefficients(self) -> tuple[list[str], Linear] | None:
+        if len(self.linear.names) == 1:
+            return None
+        fit, rows = self.fit, self.linear.conversion[1:]
+        values = np.where(fit.kept[1:], rows @ fit.multiples[fit.linear], np.nan)
+        loadings = dense(rows @ fit.operator[fit.linear])
+        return self.linear.names[1:], Linear(values, loadings, self._scores)
+
+    def corrected(self) -> Smoother:
+        twin = CorrectedBackfitting(self.sample, self.options)
+        twin.linear, twin.singles, twin.uncorrected = self.linear, self.singles, self
+        return twin
+
+    @property
+    def terms(self) -> dict[str, tuple[str, ...]]:
+        return {name: (name,) for name in self.sample.formula.smooth}
+
+    def effect_depends_on(self, name: str) -> tuple[str, ...]:
+        return tuple(each for each in self.sample.points if each in self.linear.partners(name))
+
+    @cached_property
+    def left_out_errors(self) -> Floats:
+        """Residuals over one less the leverage; NaN where a row alone decides its fit."""
+        stays = 1 - self.fit.leverage
+        return self.fit.residual / np.where(stays > _LOST, stays, np.nan)
+
+    def leave_one_out(self) -> Floats:
+        return self.sample.outcome.values - self.left_out_errors
+
+    def _mean_square(self, values: Floats) -> float:
+        known = ~np.isnan(values)
+        weight = self.sample.design.weight[known]
+        return float(weight @ values[known] ** 2 / weight.sum()) if known.any() else np.nan
+
+    def criterion(self) -> pd.DataFrame:
+        rests = enumerate(self.fit.partial_residuals())
+        return pd.concat([self.alone(*rest).criterion() for rest in rests], ignore_index=True)
+
+    def _freedom(self) -> list[float]:
+        return [float(self.fit.freedom[span].sum()) for span in self.fit.spans]
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            "variable": ("variable", list(self.sample.formula.smooth)),
+            "bandwidth": ("variable", self.options["bandwidth"]),
+            "edf": ("variable", self._freedom()),
+            "cv_score": self._mean_square(self.left_out_errors),
+            "sweeps": self.fit.sweeps or MOST_SWEEPS,
+            "converged": int(self.fit.sweeps is not None),
+        }
+
+    def facts(self) -> dict[str, Any]:
+        total = self._mean_square(self.singles[0].table.means[0])
+        return {
+            "Method": "backfitting of local lines",
+            "Kernel": self.options["kernel"],
+            "Bandwidth rule": self.options["rule"] or "given",
+            "Sweeps": self.fit.sweeps or "did not converge",
+            "Effective degrees of freedom": float(self.fit.freedom.sum()),
+            "R²": 1 - self._mean_square(self.fit.residual) / total,
+            "Leave-one-out MSE": self._mean_square(self.left_out_errors),
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        table = report.bandwidth_table(self.sample, self.options)
+        return {"Smooth terms": table.assign(edf=self._freedom())}
+
+    def notes(self) -> list[str]:
+        notes = self.linear.notes(np.append(True, self.fit.kept[1:]))
+        notes += [
+            note for number in range(len(self.singles)) for note in self.alone(number).notes()
+        ]
+        return notes + [_UNSETTLED] * (self.fit.sweeps is None)
+
+
+class CorrectedBackfitting(AdditiveBackfitting):
+    """The twin for intervals: the same windows, with local parabolas."""
+
+    @cached_property
+    def uncorrected(self) -> AdditiveBackfitting:
+        return AdditiveBackfitting(self.sample, self.options)
+
+    def _powers(self, model: LocalModel, number: int) -> tuple[Power, ...]:
+        bandwidth, chosen = self.options["bandwidth"][number], self.options["chosen"][number]
+        return corrected_powers(model, np.array([bandwidth]), [chosen])
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return self.scores(self.fit.features, np.nan_to_num(self.uncorrected.left_out_errors))
+
+
+def _least_bandwidths(smoother: AdditiveBackfitting) -> Floats:
+    """Bandwidths that keep the components from passing through every point between them.
+
+    Repeated rows predict each other, so cross-validation alone would go that far.
+    """
+    joint = KernelRegression(smoother.sample, smoother.options).table
+    sizes = np.array([len(single.table.cloud) for single in smoother.singles])
+    numbers = np.array([variable.is_continuous for variable in smoother.sample.smooth])
+    share = 6 * len(sizes) / len(joint.cloud) if sizes.sum() > len(joint.cloud) else 0.0
+    return numbers * joint.scales * np.clip(share, _FINEST * (sizes > 1 / _FINEST), 0.5)
+
+
+def fit_backfitting(
+    sample: Sample, bandwidth: Bandwidth, kernel: str | None, folds: int | None, se: str
+) -> AdditiveBackfitting:
+    """Return the fit, with each open bandwidth chosen on what the rest of the fit leaves."""
+    given, options = read_local_options(sample, bandwidth, kernel, 1, folds)
+    options |= {"method": "backfitting", "se": se, "bandwidth": given.tolist()}
+    options["dropped"] = pilot_fit(sample)[0]
+    smoother, found = AdditiveBackfitting(sample, options), given.copy()
+    models = [single.model(given[k : k + 1]) for k, single in enumerate(smoother.singles)]
+    for number in (free := np.flatnonzero(np.isnan(given))):
+        found[number] = pilot_bandwidths(models[number], smoother.singles[number].table)[0] / 2
+    options["bandwidth"], least = found.tolist(), _least_bandwidths(smoother)
+    for _ in range(_ROUNDS if len(free) else 0):
+        rests = smoother.fit.partial_residuals()
+        for number in np.setdiff1d(free, options["collinear"]):
+            model, table = models[number], smoother.alone(number, rests[number]).table
+            rule = options["rule"] if model.continuous[0] else "cv-ls"
+            table = table if rule == "aic" else with_groups(table, sample, folds)
+            found[number] = choose(model, table, rule, np.array([np.nan])).bandwidths[0]
+        options["bandwidth"] = np.where(np.isnan(given), np.maximum(found, least), given).tolist()
+        del smoother.fit
+    warn_of_dropped(smoother)
+    if smoother.fit.sweeps is None:
+        warn(_UNSETTLED, ConvergenceWarning)
+    return smoother

@@ -1,0 +1,1 @@
+"""Kernel smoothers beside linear terms: partialling out, varying coefficients and backfitting."""

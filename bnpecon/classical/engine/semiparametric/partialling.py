@@ -1,0 +1,149 @@
+r"""The coefficients of $y = x'\beta + g(z) + e$, found by taking out what $z$ explains.
+
+Both methods compare each row with its neighbours in $z$. That gives instruments $v_i$, free of
+any smooth function of $z$, and $\hat\beta - \beta \approx A^{-1} \sum_i w_i v_i e_i$.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bnpecon.classical.engine.local.fit import LocalFit
+from bnpecon.classical.engine.local.loadings import point_loadings
+from bnpecon.classical.engine.local.table import Table
+from bnpecon.classical.engine.semiparametric.rounding import membership, thinned
+from bnpecon.classical.engine.sums import Power, ProductKernel
+from bnpecon.core.arrays import Bools, Floats, blocks
+from bnpecon.core.cells import Cells
+from bnpecon.core.errors import check_memory
+from bnpecon.core.gram import dense, dense_gram, scale_rows, whiten
+
+# A column is dropped when z explains all but this share of its sum of squares.
+_EXPLAINED = 1e-10
+_EXACT_POINTS = 2000
+_EXACT_ENTRIES = 2**16
+
+
+class Partialled(NamedTuple):
+    """Coefficients, zero where they are not `kept`, and the parts of their error.
+
+    The instruments are ``features @ mixing``, and `inverse` is that of A.
+    """
+
+    coefficient: Floats
+    kept: Bools
+    inverse: Floats
+    features: sparse.csr_array
+    mixing: Floats
+    whitener: Floats
+    """Makes the instruments orthonormal."""
+
+    @property
+    def loadings(self) -> Floats:
+        """(coefficients x features)."""
+        return self.inverse @ self.mixing.T
+
+    def leverage(self) -> Floats:
+        """Return the weight in each row's fit, through the coefficients, of a unit of its own."""
+        directions = self.mixing @ self.whitener
+        parts = blocks(self.features.shape[0], directions.shape[1])
+        orthonormal = (self.features[rows] @ directions for rows in parts)
+        return np.concatenate([np.einsum("ij,ij->i", each, each) for each in orthonormal])
+
+
+def partialled_root(normal: Floats, squares: Floats) -> tuple[Floats, Bools]:
+    """Whiten a matrix from which more than rounding may have been subtracted."""
+    left = np.diag(normal) > _EXPLAINED * squares
+    return whiten((normal + normal.T) / 2 * left * left[:, None])
+
+
+def robinson(
+    table: Table, columns: sparse.csr_array, kernel: ProductKernel, powers: tuple[Power, ...]
+) -> Partialled:
+    """Regress the outcome's kernel residuals on those of the (units x columns) matrix.
+
+    The residuals are never formed: they are the sparse columns less a smooth that is held at the
+    points alone.
+    """
+    width = columns.shape[1]
+    table = thinned(table, kernel, (30, 6), min(_EXACT_POINTS, _EXACT_ENTRIES / width))
+    check_memory(
+        6 * width * len(table.cloud),
+        "The smooths of the linear terms",
+        "Use fewer smooth variables, or method='series'.",
+    )
+    joint = sparse.hstack([columns, table.means[0][:, None]], format="csr")
+    totals, mass = dense(membership(table, table.weight).T @ joint), table.columns[0]
+    smooth = _smoothed(table, totals, kernel, powers)
+    gram, cross = dense_gram(joint, table.weight), totals.T @ smooth
+    normal = gram - cross - cross.T + (smooth.T * mass) @ smooth
+    root, kept = partialled_root(normal[:-1, :-1], np.diag(gram)[:-1])
+    inverse = root @ root.T
+    features = sparse.hstack([columns, membership(table)], format="csr")
+    mixing = np.vstack([np.eye(width), -smooth[:, :-1]])
+    return Partialled(inverse @ normal[:-1, -1], kept, inverse, features, mixing, root)
+
+
+def _smoothed(
+    table: Table, totals: Floats, kernel: ProductKernel, powers: tuple[Power, ...]
+) -> Floats:
+    """The local fits, at the points, of columns with these (points x columns) weighted totals."""
+    fit, cloud, mass = LocalFit(table, kernel, powers), table.cloud, table.columns[0]
+    parts = []
+    for block in blocks(len(cloud), len(cloud)):
+        weights = point_loadings(fit, cloud.take(np.arange(len(cloud))[block]), None)
+        # A point of next to no weight, with nothing near, has no fit: it keeps its own mean.
+        fitted = (weights @ mass > 0.5)[:, None]
+        parts.append(np.where(fitted, weights @ totals, totals[block] / mass[block, None]))
+    return np.vstack(parts)
+
+
+def yatchew(
+    cells: Cells,
+    columns: sparse.csr_array,
+    outcome: Floats,
+    weight: Floats,
+    count: Floats,
+    order: int,
+) -> Partialled:
+    r"""Minimise $\sum_{i<j} a_{ij} w_i w_j (e_i - e_j)^2$, over rows that are neighbours in z.
+
+    Without ties $a_{ij}$ is one for ranks at most `order` apart, which is the sum of squares of
+    the optimal differences of that order. With ties it is the chance of that, if they are broken
+    at random. A value with more than `order` observations needs no neighbours: its rows are taken
+    from their mean, and it is not compared with other such values.
+    """
+    mass, number = cells.total(weight), cells.total(count)
+    links = _links(number, mass, order)
+    totals = scale_rows(cells.indicator(), weight).T @ columns
+    own = scale_rows(columns, (links @ mass)[cells.index])
+    instruments = sparse.csr_array(own - (links @ totals)[cells.index])
+    weighted = scale_rows(instruments, weight).T
+    squares = 2 * order * (columns.multiply(columns).T @ weight)
+    root, kept = partialled_root(dense(weighted @ columns), squares)
+    inverse, identity = root @ root.T, np.eye(len(kept))
+    whitener = whiten(dense(weighted @ instruments) * kept * kept[:, None])[0]
+    return Partialled(
+        inverse @ (weighted @ outcome), kept, inverse, instruments, identity, whitener
+    )
+
+
+def _links(number: Floats, mass: Floats, order: int) -> sparse.csr_array:
+    """(values x values): the a of a pair of rows, from each value's observations and weight."""
+
+    def pairs_within(gap: Floats) -> Floats:
+        """The close pairs between all ranks below a gap and all ranks above it."""
+        reach = np.maximum(order - gap, 0)
+        return reach * (reach + 1) / 2
+
+    size, crowded, passed = len(number), number > order + 1e-9, np.cumsum(number)
+    links = sparse.diags_array(np.where(crowded, 2 * order / mass, 1.0), format="csr")
+    for shift in range(1, min(order, size - 1) + 1):
+        low, high = number[:-shift], number[shift:]
+        gap = passed[shift - 1 : -1] - passed[:-shift]
+        close = pairs_within(gap) - pairs_within(gap + low) - pairs_within(gap + high)
+        chance = (close + pairs_within(gap + low + high)) / (low * high)
+        chance[crowded[:-shift] & crowded[shift:]] = 0
+        links += sparse.diags_array([chance, chance], offsets=[shift, -shift], shape=links.shape)
+    return sparse.csr_array(links)

@@ -1,0 +1,42 @@
+"""Moving rows to few points, where each point has to carry many columns."""
+
+import numpy as np
+from scipy import sparse
+
+from bnpecon.classical.engine.local.binned import mesh_steps
+from bnpecon.classical.engine.local.table import Table
+from bnpecon.classical.engine.sums import ProductKernel
+from bnpecon.core.arrays import Floats, Ints
+from bnpecon.core.cells import indicator
+
+
+def point_of(table: Table) -> Ints:
+    """Return each unit's point."""
+    return table.at_units(np.arange(len(table.cloud)))
+
+
+def membership(table: Table, values: Floats | None = None) -> sparse.csr_array:
+    """Return (units x points), with a one, or the unit's value, at its point."""
+    return indicator(point_of(table), len(table.cloud), values)
+
+
+def steady_steps(table: Table, longest: Floats) -> Floats:
+    """Return steps between half of `longest` and all of it; zeros stay.
+
+    They halve the variable's range, so the last digits of a bandwidth do not move the lattice.
+    """
+    with np.errstate(divide="ignore"):
+        return table.scales * 2 ** np.floor(np.log2(longest / table.scales) + 1e-9)
+
+
+def thinned(
+    table: Table, kernel: ProductKernel, fineness: tuple[float, float], affordable: float
+) -> Table:
+    """Return the table itself if its points are `affordable`, and else on a lattice.
+
+    `fineness` gives the least steps to a bandwidth with one untied number, and with two.
+    """
+    if len(table.cloud) <= affordable or not (steps := mesh_steps(table, kernel, fineness)).any():
+        return table
+    rounded = table.rounded(steady_steps(table, steps))
+    return rounded if len(rounded.cloud) < 0.8 * len(table.cloud) else table
