@@ -10,6 +10,7 @@ from bnpecon.analysis.marginal_effects import effects
 from bnpecon.analysis.peaks import peak
 from bnpecon.analysis.plots import plot
 from bnpecon.analysis.prediction import draws, predict
+from bnpecon.analysis.specification import specification_test
 from bnpecon.analysis.summaries import summary
 from bnpecon.core.errors import (
     BnpeconWarning,
@@ -49,6 +50,7 @@ __all__ = [
     "quantiles",
     "save",
     "set_threads",
+    "specification_test",
     "summary",
     "with_log_likelihood",
     "with_predictive",
