@@ -29,6 +29,8 @@ _BIN_ERROR = 0.07
 _CHECKED_DRAWS = 64
 _STUCK = 0.01  # effective draws per draw
 _MOST_RESTARTS = 3
+# With more rows the grid reaches where the density is a millionth of its peak, and is not judged.
+_ROWS_FOR_GRID = 100_000
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ class MixtureModel(Model):
         places = data.centre + data.unit * data.landmarks.T
         labels = ["density at " + ", ".join(f"{x:.12g}" for x in place) for place in places]
         watched = dict(zip(labels, self._density(drawn, data.landmarks), strict=True))
-        if self._watch_grid:
+        if self._watch_grid and self.sample.design.effective_size <= _ROWS_FOR_GRID:
             watched |= {f"point {i}": each for i, each in enumerate(self._grid_density(drawn))}
         return watched
 

@@ -77,14 +77,14 @@ class Bins:
     def guessed(cls, cells: Cells, variance_scale: float) -> "Bins":
         """Bins whose nodes do not lure a component into narrowing onto them.
 
-        That would gain about a quarter of the bin's rows in log likelihood, and cost about
+        That would gain roughly a sixteenth of the bin's rows in log likelihood, and cost about
         25 b / width² in log prior, where b is the scale of the variance's prior.
         """
         level = np.full(len(cells.power), int(variance_scale < 0.5 and len(cells.axes) == 1))
         while True:
             group = _group(cells, level)
             lure = np.bincount(group, cells.power)[group] * np.ldexp(_WIDTH, -level) ** 2
-            if not (luring := lure > 100 * variance_scale).any():
+            if not (luring := lure > 400 * variance_scale).any():
                 return cls(cells, level)
             level += luring
 

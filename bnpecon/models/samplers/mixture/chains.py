@@ -18,9 +18,10 @@ _STICK_MOVES_PER_DRAW = {"split or merge": 70, "end": 3}
 _CHUNK_WORK = 5e7
 # The ratio of neighbouring heats, at which about a third of exchanges succeed.
 _COOLING = 0.55
-# A chain on more rows than this starts as if on so many, and gains a little with each draw.
-_NIMBLE_ROWS = 20_000
-_ANNEALING = 1.04
+# Surplus components merge readily only on few rows. So tuning starts as if on this many, and
+# then anneals: these are the powers of the first heat, draw by draw.
+_NIMBLE_ROWS = 3000
+_ANNEALING = np.r_[np.ones(40), np.linspace(1, 0, 120)]
 
 
 def schedule(prior: Hyperparameters) -> Ints:
@@ -62,7 +63,8 @@ class CollapsedChain:
     def __post_init__(self) -> None:
         self._work = Workspace.allocate(self.cells, self.prior)
         self._schedule = schedule(self.prior)
-        self._warmth = float(_NIMBLE_ROWS / self.cells.power.sum())
+        first_heat = _NIMBLE_ROWS / self.cells.power.sum()
+        self._warm_up = first_heat**_ANNEALING if first_heat < 0.3 else np.ones(0)
 
     @property
     def chunk(self) -> int:
@@ -75,10 +77,10 @@ class CollapsedChain:
             for row in trace:
                 row[:] = self._temper()
         else:
-            done = 0
-            while tuning and self._warmth < 1 and done < draws:
-                self._move(0, self._warmth, trace[done : done + 1])
-                self._warmth, done = self._warmth * _ANNEALING, done + 1
+            done = min(len(self._warm_up), draws) if tuning else 0
+            for draw, heat in enumerate(self._warm_up[:done]):
+                self._move(0, heat, trace[draw : draw + 1])
+            self._warm_up = self._warm_up[done:]
             self._move(0, 1.0, trace[done:])
         return self.replicas[0].unpack(trace)
 
