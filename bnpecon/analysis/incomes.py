@@ -22,8 +22,8 @@ class Incomes:
         name, values = distribution.variable.name, distribution.values
         if self.is_log and values[-1] - values[0] > _WIDEST_LOGS:
             raise InputError(
-                f"{name!r} runs from {values[0]:.6g} to {values[-1]:.6g}, too far for the log of an "
-                "income. Use scale='level', or leave the outliers out."
+                f"{name!r} runs from {values[0]:.6g} to {values[-1]:.6g}, too far for the log of "
+                "an income. Use scale='level', or leave the outliers out."
             )
         self._typical = float(self.mass.mean(axis=0) @ values)
         if not self.is_log and self._typical <= 0:

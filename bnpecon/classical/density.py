@@ -55,9 +55,9 @@ def check_density_sample(sample: Sample) -> dict[str, Any]:
 class Density(Smoother):
     """A classical density at fixed tuning."""
 
-    def dispersion(self, query: Query) -> Floats | float:
-        """One observation's variance per unit of the density's height, at each point."""
-        return 0.0
+    def dispersion(self, query: Query) -> Floats | None:
+        """One observation's variance per unit of height, if the density counts nearby rows."""
+        return None
 
     @property
     @abstractmethod
@@ -76,8 +76,11 @@ class Density(Smoother):
         plain = super().quantity(query)
         if query.derivative is not None or query.combine is not None:
             return plain
-        dispersion = cast(Density, self._twin).dispersion(query) / self.sample.design.effective_size
-        return ShapedQuantity.of(plain, count_limits(dispersion))
+        if (dispersion := cast(Density, self._twin).dispersion(query)) is None:
+            return plain
+        return ShapedQuantity.of(
+            plain, count_limits(dispersion / self.sample.design.effective_size)
+        )
 
     def stored(self) -> dict[str, Any]:
         variables: dict[str, Any] = {}

@@ -30,6 +30,7 @@ from bnpecon.results import Result
 _RULES = ("freedman-diaconis", "scott", "sturges")
 _MOST_BINS = 100_000
 _MOST_SHOWN = 1000
+_FULL_BIN = 19.5
 
 
 def histogram(
@@ -219,6 +220,17 @@ class Histogram(Density):
         """The bin that ends at the top code."""
         return float(np.ceil((self.ceiling - self.origin) / self.width - 1e-6) - 1)
 
+    @cached_property
+    def _ends(self) -> tuple[float, float]:
+        """The outermost bins, where they are so full that the support may end with them.
+
+        The twin's lines are extended to the edges of those, and elsewhere fall to zero.
+        """
+        rows = self._table.distribution.mass * self.sample.design.effective_size
+        first, last = np.nanmin(self._bins), np.nanmax(self._bins)
+        low, high = (rows[self._bins == end].sum() >= _FULL_BIN for end in (first, last))
+        return first if low else -math.inf, last if high else self._last_bin
+
     def _bin(self, values: Floats) -> Floats:
         # The allowance puts 0.3 in the bin that starts at three times 0.1.
         allowance = 1e-9 * self.width + 1e-15 * (np.abs(values) + abs(self.origin))
@@ -232,10 +244,9 @@ class Histogram(Density):
     def _bars(self, at: Floats) -> list[tuple[Floats, Floats]]:
         """Return the bins whose heights make up the estimate at each point, with their shares."""
         home = self._bin(at)
-        first, last = np.nanmin(self._bins), np.nanmax(self._bins)
-        if not self.options.get("corrected") or first == last:
+        if not self.options.get("corrected") or self._ends[0] == self._ends[1]:
             return [(home, np.ones(len(at)))]
-        # The support may end where the data do, so the outermost lines are extended, not bent down.
+        first, last = self._ends
         position = (at - self.origin) / self.width
         inside = (home >= first) & (home <= last)
         left = np.where(inside, np.clip(np.floor(position - 0.5), first, last - 1), home)

@@ -39,15 +39,17 @@ class ShapedQuantity(SamplingQuantity):
         return self.limits((upper + lower) / 2, se, critical)
 
 
-def count_limits(dispersion: Floats | float) -> Limits:
-    """For a density, whose variance grows by `dispersion` with each unit of its height.
+def count_limits(dispersion: Floats) -> Limits:
+    """For a density, which is skewed like a count where few rows are near.
 
-    The limits are the heights from which the estimate is a critical number of their own standard
-    errors away. They hold where few or no rows are near.
+    Its variance grows with each unit of height by `dispersion`, or by what the standard error
+    implies where there are rows enough. The shift is the Cornish-Fisher term of a Poisson count,
+    and the limits stay apart where there is no row at all.
     """
 
     def limits(centre: Floats, se: Floats, critical: float) -> tuple[Floats, Floats]:
-        shift = critical**2 * dispersion / 2
+        local = (se**2 + dispersion**2) / (np.abs(centre) + dispersion + np.finfo(float).tiny)
+        shift = (2 * critical**2 + 1) / 6 * local
         reach = np.hypot(critical * se, shift)
         return np.maximum(centre + shift - reach, 0), np.maximum(centre + shift + reach, 0)
 

@@ -102,7 +102,9 @@ class Marginal:
     @cached_property
     def tied_neighbours(self) -> float:
         """The number of other observations with the same value, on average."""
-        return 0.0 if self.count is None else self.count @ (self.count - 1) / self.count.sum()
+        return (
+            0.0 if self.count is None else float(self.count @ (self.count - 1) / self.count.sum())
+        )
 
     @cached_property
     def resolution(self) -> float:
