@@ -29,8 +29,6 @@ from bnpecon.core.errors import InputError, check_memory
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 
-_NO_DATA = "have no data near them, and are NaN"
-_NO_SLOPE = "have too few distinct values near them for a slope, which is NaN"
 _LEFT_OUT = "have too little data near them, and are left out of the average"
 _LOWERED = "had a singular local fit, and use a lower degree"
 
@@ -72,10 +70,7 @@ class KernelRegression(Smoother):
     def _fit(self, option: str) -> LocalFit:
         bandwidths = np.array(self.options[option])
         model = self.model(bandwidths)
-        return local_fit(self.table, model.kernel(bandwidths), self._powers(model, option))
-
-    def _powers(self, model: LocalModel, option: str) -> tuple[Power, ...]:
-        return model.powers
+        return local_fit(self.table, model.kernel(bandwidths), model.powers)
 
     @cached_property
     def fitted(self) -> Floats:
@@ -91,21 +86,16 @@ class KernelRegression(Smoother):
         return self.sample.outcome.values - self.left_out_errors
 
     @cached_property
-    def _steps(self) -> Floats:
-        """Standard errors need less precision than estimates: with bins, rounded rows will do."""
-        meshes = [fit.mesh.steps for fit in (self.level, self.slope) if isinstance(fit, BinnedFit)]
-        if not meshes:
-            return np.zeros(len(self.sample.smooth))
-        return np.min(meshes, axis=0) * (3 if np.count_nonzero(meshes[0]) == 1 else 2)
+    def _rounded(self) -> tuple[Table, Floats]:
+        """The table at whose points the rows' scores are summed, and its steps."""
+        for fit in (self.level, self.slope):
+            if isinstance(fit, BinnedFit):
+                return fit.rounded()
+        return self.table, np.zeros(len(self.sample.smooth))
 
-    @cached_property
+    @property
     def _scored(self) -> Table:
-        """The table at whose points the rows' scores are summed."""
-        if not isinstance(self.level, BinnedFit):
-            return self.table.rounded(self._steps) if self._steps.any() else self.table
-        mesh, origins = self.level.mesh, self.table.origins(self._steps)
-        coarse = Lattice(mesh.place(mesh.cells), origins, self._steps)
-        return self.table.moved(coarse.place(coarse.cells), coarse.cells.index[mesh.cells.index])
+        return self._rounded[0]
 
     def _features(self) -> sparse.csr_array:
         cell, size = self._scored.cell, len(self._scored.cloud)
@@ -152,13 +142,13 @@ class KernelRegression(Smoother):
         if place is not None:
             values, lowered = values[place], lowered[place]
         known, combine = ~np.isnan(values), query.combine
-        reason = _LEFT_OUT if combine is not None else _NO_DATA if axis is None else _NO_SLOPE
-        counts = {reason: int((~known).sum()), _LOWERED: int(lowered.sum())}
+        counts = {_LOWERED: int(lowered.sum())}
         if combine is not None and known.all():
             values = combine @ values
         elif combine is not None:
             combine, exists = without_missing(combine, known)
             values = np.where(exists, combine @ np.nan_to_num(values), np.nan)
+            counts[_LEFT_OUT] = int((~known).sum() * exists.any())
         return values, combine, {text: count for text, count in counts.items() if count}
 
     def estimate(self, query: Query) -> Floats:
@@ -175,7 +165,7 @@ class KernelRegression(Smoother):
         elif combine is None:
             loadings = point_loadings(fit, targets, axis)
         else:
-            steps = self._steps * (len(targets) > self.points_per_block)
+            steps = self._rounded[1] * (len(targets) > self.points_per_block)
             lattice = Lattice(targets, self.table.origins(steps), steps)
             combine = sparse.csr_array(combine @ lattice.cells.indicator())
             loadings = combined_loadings(fit, lattice.place(lattice.cells), axis, combine)
@@ -261,13 +251,13 @@ class CorrectedKernelRegression(KernelRegression):
         for_slopes = option == "derivative_bandwidth" or self.options["rule"] == "cv-gradient"
         return model.corrected_powers(stated | (bandwidths == 0), for_slopes)
 
-    @cached_property
-    def _steps(self) -> Floats:
-        return self.plain._steps
+    def _fit(self, option: str) -> LocalFit:
+        fit = self.plain.level if option == "bandwidth" else self.plain.slope
+        return fit.with_powers(self._powers(self.model(np.array(self.options[option])), option))
 
     @cached_property
-    def _scored(self) -> Table:
-        return self.plain._scored
+    def _rounded(self) -> tuple[Table, Floats]:
+        return self.plain._rounded
 
     @cached_property
     def _scores(self) -> Scores:

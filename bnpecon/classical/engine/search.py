@@ -106,6 +106,7 @@ def minimise(
     dimensions: Sequence[Dimension],
     *,
     rough: bool = False,
+    thoroughness: int = 1,
     tolerance: float = 1e-3,
 ) -> Minimum:
     """Search all bandwidths for the least value of the criterion.
@@ -116,11 +117,13 @@ def minimise(
         Takes a bandwidth for each dimension. NaN and infinity mean "not here".
     rough
         Whether the criterion has kinks or steps, so that the winner's surroundings need combing.
+    thoroughness
+        Multiplies the points scanned, and the descents from them.
     tolerance
         The relative precision wanted in the bandwidths.
     """
     surface = _Surface(criterion, dimensions)
-    for start in surface.scan():
+    for start in surface.scan(thoroughness):
         surface.descend(start, 0.25, 0.1)
     surface.escape()
     if rough:
@@ -184,17 +187,18 @@ class _Surface:
         pairs = zip(self.dimensions, point.tolist(), strict=True)
         return np.array([each.bandwidth(coordinate) for each, coordinate in pairs])
 
-    def scan(self) -> list[Floats]:
+    def scan(self, thoroughness: int) -> list[Floats]:
         """Try the diagonal and an even scatter of points; return the best that lie apart."""
         shares = np.linspace(0, 1, 7)[:, None] * np.ones(self.size)
         if self.size > 1:
-            shares = np.vstack([shares, _scatter(10 * self.size, self.size)])
+            shares = np.vstack([shares, _scatter(10 * self.size * thoroughness, self.size)])
         points = self.smooth + shares * (self.rough - self.smooth)
         starts: list[Floats] = []
-        for row in np.argsort([self(point) for point in points], kind="stable")[: 2 * _STARTS]:
-            if all(np.abs(points[row] - start).max() > 1.0 for start in starts):
+        order = np.argsort([self(point) for point in points], kind="stable")
+        for row in order[: 2 * _STARTS * thoroughness]:
+            if all(np.abs(points[row] - start).max() > thoroughness**-0.5 for start in starts):
                 starts.append(points[row])
-        return starts[: min(self.size, _STARTS)]
+        return starts[: min(self.size, _STARTS) * thoroughness]
 
     def escape(self) -> None:
         """Scan each axis through the best point, and descend into every promising dip."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from bnpecon.classical.engine.kernels import KERNELS
 from bnpecon.classical.engine.local.fit import LocalFit, Reading
+from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.local.mesh import Mesh
 from bnpecon.classical.engine.local.table import Table
 from bnpecon.classical.engine.sums import (
@@ -42,8 +43,8 @@ def local_fit(table: Table, kernel: ProductKernel, powers: tuple[Power, ...]) ->
     """Return the exact fit where that is quick, and else the binned one if it is quicker."""
     exact = LocalFit(table, kernel, powers)
     work = effort(kernel, table.cloud, table.cloud, exact.system.moments)
-    smooth = kernel.shape.smoothness > 1
-    if work < _CHEAP or not (steps := mesh_steps(table, kernel, (20 if smooth else 60, 6))).any():
+    fineness = (20 if kernel.shape.smoothness > 1 else 60, 3 + 3 * max(1, *map(sum, powers)))
+    if work < _CHEAP or not (steps := mesh_steps(table, kernel, fineness)).any():
         return exact
     mesh = Mesh(table.cloud, table.origins(steps), steps)
     # Nodes that far outnumber the points mean windows so narrow that exact sums are quick.
@@ -71,6 +72,25 @@ class BinnedFit(LocalFit):
         super().__init__(table, kernel, powers)
         self.mesh, self.crowd, self.exact = mesh, crowd, LocalFit(table, kernel, powers)
         self.columns = mesh.spread(table.point_totals) if columns is None else columns
+
+    def with_powers(self, powers: tuple[Power, ...]) -> "BinnedFit":
+        return BinnedFit(self.table, self.kernel, powers, self.mesh, self.crowd, self.columns)
+
+    def rounded(self) -> tuple[Table, Floats]:
+        """Return the table on a coarser lattice, which does for standard errors, and its steps.
+
+        A point that weighs much in its own fit stays where it is.
+        """
+        mesh, table = self.mesh, self.table
+        steps = mesh.steps * (3 if len(mesh.offsets) == 1 else 2)
+        coarse = Lattice(mesh.place(mesh.cells), table.origins(steps), steps)
+        places = coarse.cells.index[mesh.cells.index]
+        stay = np.flatnonzero(self.own.leverage > 2 / (self.crowd * table.typical))
+        spots = np.hstack(
+            [coarse.place(coarse.cells).coordinates, table.cloud.coordinates[:, stay]]
+        )
+        places[stay] = len(coarse.cells) + np.arange(len(stay))
+        return table.moved(Cloud(spots), places), steps
 
     @property
     def sources(self) -> tuple[Cloud, Floats]:

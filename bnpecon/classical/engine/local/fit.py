@@ -58,6 +58,10 @@ class LocalFit:
         self.system: LocalSystem = local_system(powers, len(table.means))
         self.least_mass = NEAR * table.typical
 
+    def with_powers(self, powers: tuple[Power, ...]) -> "LocalFit":
+        """Return the fit of another polynomial in the same windows."""
+        return LocalFit(self.table, self.kernel, powers)
+
     @property
     def sources(self) -> tuple[Cloud, Floats]:
         """The points that are summed over, and their columns."""

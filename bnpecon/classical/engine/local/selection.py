@@ -27,6 +27,7 @@ Score = Callable[[LocalFit], float]
 # Nanoseconds for one score that a global search can afford, and that a descent can.
 _INSTANT, _QUICK, _AFFORDABLE = 6e5, 3e6, 4e7
 _COARSE_POINTS = 400
+_SMALL = 500
 
 
 def pilot_bandwidths(model: LocalModel, table: Table) -> Floats:
@@ -86,7 +87,11 @@ class Search:
         model, merged = self.model, self.merged
         usual = np.where(self.free, pilot_bandwidths(model, merged), self.given)
         cost, steps = model.cost(merged, usual), coarse_steps(model, merged)
-        if cost < _INSTANT or (self.free.sum() == 1 and cost < _QUICK):
+        if (
+            cost < _INSTANT
+            or len(merged.weight) <= _SMALL
+            or (self.free.sum() == 1 and cost < _QUICK)
+        ):
             found = self._global(merged)
             return found if merged is self.table else self._polish(found)
         if steps.any():
@@ -144,8 +149,10 @@ class Search:
         least = np.maximum(self.least, steps / 2)
         # Below this a window holds too few observations to be worth a scan.
         smallest = table.scales * min(0.06, 2 * table.observations ** (-1 / count))
+        # Bandwidths far above the spread still differ in what they do to long tails.
+        widest = np.clip(np.ptp(table.limits, axis=1) / 4, table.scales, 16 * table.scales)
         return [
-            Continuous(table.scales[axis], least[axis], np.inf, smallest[axis])
+            Continuous(widest[axis], least[axis], np.inf, smallest[axis])
             if self.model.continuous[axis]
             else Categorical()
             for axis in np.flatnonzero(self.free)
@@ -158,10 +165,13 @@ class Search:
 
     def _global(self, table: Table, steps: Floats | None = None) -> Floats:
         criterion, final = self._exact(table), table is self.table
+        # A few lone rows decide a small sample's score, and give it many valleys.
+        small = len(self.merged.cloud) <= _SMALL and (self.free & self.model.continuous).sum() == 2
         found = minimise(
             lambda chosen: criterion(self._filled(chosen)),
             self._dimensions(0.0 if steps is None else steps),
             rough=self.rough and final,
+            thoroughness=3 if small else 1,
             tolerance=1e-3 if final else 1e-2,
         )
         return self._filled(found.bandwidths)
