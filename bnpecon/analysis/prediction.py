@@ -19,7 +19,7 @@ from bnpecon.intake import Evaluator
 from bnpecon.intake.storage import point_coordinates
 from bnpecon.results import Result
 
-_NODES = 2000
+_NODES = 4000
 
 
 def predict(
@@ -93,7 +93,7 @@ def _long_curves(fitted: Evaluator, query: Query) -> list[tuple[slice, Ints]]:
     """Where very many sorted points lie along one variable: each curve, and enough of them."""
     *groups, along = query.points.values()
     continuous = [name for name in query.points if fitted.sample.variables[name].is_continuous]
-    if len(query) < 10 * _NODES or continuous != [list(query.points)[-1]]:
+    if len(query) < 5 * _NODES or continuous != [list(query.points)[-1]]:
         return []
     stops = np.cumsum(np.bincount(Cells.of(groups, len(query)).index))
     curves = []

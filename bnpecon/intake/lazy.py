@@ -147,7 +147,8 @@ class _Plan:
     def cells(self, table: nw.LazyFrame[Any]) -> Frame:
         survey, outcome = self.survey, self.formula.outcome
         summed = self.binned + ([outcome] if outcome else [])
-        table = table.with_columns(**{f"value {name}": self._values(name) for name in summed})
+        for name in summed:
+            table = table.with_columns(self._values(name).alias(f"value {name}"))
         keys = {}
         for name in self.exact:
             expression = self.formula.expressions.get(name, Expression(name, True))

@@ -57,11 +57,13 @@ def _read_rows(
         weights = options.read_weights(frame, survey, kept)
     if weights is not None:
         kept = _both(kept, weights > 0)
+    counts = weights if survey.get("weight_type") == "frequency" else None
+    counts = counts if tally is None else tally.count
     missing = {name: _missing(variable) for name, variable in variables.items()}
     chosen, dropped = kept, {}
     for name, absent in missing.items():
         if absent is not None and (lost := _both(chosen, absent)).any():
-            count = lost.sum() if tally is None else tally.count[lost].sum()
+            count = lost.sum() if counts is None else counts[lost].sum()
             kept, dropped[name] = _both(kept, ~absent), round(float(count))
     if len(frame) == 0 or (kept is not None and not kept.any()):
         cause = f", since {' or '.join(map(repr, dropped))} is missing in all" if dropped else ""
