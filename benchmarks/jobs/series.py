@@ -60,11 +60,10 @@ def additive_cps():
 @job(quick=False)
 def additive_errors():
     code = """
-    error <- function(part, ...) mean((fitted(gam(
-        y ~ s(a) + s(b) + s(c) + s(d), data = part, ...)) - part$truth)^2)
+    error <- function(part, fit) mean((fitted(fit(
+        y ~ s(a) + s(b) + s(c) + s(d), data = part)) - part$truth)^2)
     parts <- split(d, d$sample)
-    result <- list(GCV = mean(sapply(parts, error)),
-                   REML = mean(sapply(parts, error, method = "REML")))"""
+    result <- list(gam = mean(sapply(parts, error, gam)), bam = mean(sapply(parts, error, bam)))"""
     for design in (four_curves, gentle_curves):
         for rows in (300, 3000):
             rng = np.random.default_rng(rows)
@@ -76,9 +75,9 @@ def additive_errors():
                 errors.append(np.mean((fitted - data["truth"]) ** 2))
             result = run_r("mgcv", code, pd.concat(samples))
             name = f"additive, {design.__name__.replace('_', ' ')}, n = {rows:,}"
-            for rule in ("GCV", "REML"):
-                peer = f"mgcv gam, {rule} {result['version']}"
-                yield Figure(name, float(np.mean(errors)), "MSE", peer, result[rule], target=1)
+            for function, rule in (("gam", "GCV"), ("bam", "REML")):
+                peer = f"mgcv {function} ({rule}) {result['version']}"
+                yield Figure(name, float(np.mean(errors)), "MSE", peer, result[function], target=1)
 
 
 @job(quick=True)

@@ -87,14 +87,15 @@ def additive(
         with serial_blas():
             return fit_backfitting(sample, bandwidth, kernel, folds, se).result(draws, seed)
     refuse_unused(method, bandwidth=bandwidth, kernel=kernel)
-    smoother = fit_penalised(
-        AdditiveSplines,
-        sample,
-        {"method": method, "se": se},
-        penalty="reml" if penalty is None else penalty,
-        knots=knots,
-        first_knots=max(8, round(2 * sample.design.observations**0.25)),
-        folds=folds,
-        seed=seed,
-    )
-    return smoother.result(draws, seed)
+    with serial_blas():
+        smoother = fit_penalised(
+            AdditiveSplines,
+            sample,
+            {"method": method, "se": se},
+            penalty="reml" if penalty is None else penalty,
+            knots=knots,
+            first_knots=max(8, round(2 * sample.design.observations**0.25)),
+            folds=folds,
+            seed=seed,
+        )
+        return smoother.result(draws, seed)

@@ -66,7 +66,7 @@ def check_size(expansion: Expansion, rows: int) -> None:
             f"The basis would have at least {expansion.size:,} functions; the limit is "
             f"{MOST_FUNCTIONS:,}. {remedy}"
         )
-    check_memory(rows * expansion.width, "The basis at every row", remedy)
+    check_memory(1.5 * rows * expansion.width, "The basis at every row", remedy)
 
 
 class BasisSmoother(Smoother):

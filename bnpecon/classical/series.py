@@ -14,6 +14,7 @@ from bnpecon.classical.engine.series_search import Request, Search
 from bnpecon.classical.smoother import DRAWS, check_inference
 from bnpecon.core.errors import InputError, check_choice, check_count, suggest
 from bnpecon.core.seeds import Seed, resolve_seed
+from bnpecon.core.threads import serial_blas
 from bnpecon.intake import Sample, Survey, prepare
 from bnpecon.intake.variable import Variable
 from bnpecon.results import Result
@@ -88,19 +89,20 @@ def series_regression(
     """
     sample, seed = prepare(formula, data, family="regression", **survey), resolve_seed(random_seed)
     check_inference(sample, draws, se)
-    options = choose_series(
-        sample,
-        basis=basis,
-        degree=degree,
-        knots=knots,
-        powers=powers,
-        interactions=interactions,
-        folds=folds,
-        seed=seed,
-    )
-    smoother = SeriesRegression(sample, options | {"se": se})
-    smoother.check_rank()
-    return smoother.result(draws, seed)
+    with serial_blas():
+        options = choose_series(
+            sample,
+            basis=basis,
+            degree=degree,
+            knots=knots,
+            powers=powers,
+            interactions=interactions,
+            folds=folds,
+            seed=seed,
+        )
+        smoother = SeriesRegression(sample, options | {"se": se})
+        smoother.check_rank()
+        return smoother.result(draws, seed)
 
 
 class SeriesRegression(BasisSmoother):
@@ -174,7 +176,7 @@ def choose_series(
     chosen = search.simplest() if search.fixed else search.best()
     twin = None if search.fixed else search.richer(chosen)
     return {
-        "basis": basis,
+        "basis": request.family,
         "folds": folds,
         "form": search.form(chosen),
         "twin": twin and {"form": twin},

@@ -6,6 +6,7 @@ from bnpecon.classical.penalised import PenalisedSmoother, fit_penalised
 from bnpecon.classical.smoother import DRAWS, check_inference
 from bnpecon.core.errors import InputError
 from bnpecon.core.seeds import Seed, resolve_seed
+from bnpecon.core.threads import serial_blas
 from bnpecon.intake import Survey, prepare
 from bnpecon.results import Result
 
@@ -70,14 +71,15 @@ def smoothing_spline(
         raise InputError("smoothing_spline takes one regressor. For several, use additive.")
     sample.require_continuous("smoothing_spline")
     sample.require_distinct(sample.smooth[0], 3, "a smoothing spline")
-    smoother = fit_penalised(
-        SmoothingSpline,
-        sample,
-        {"se": se},
-        penalty=penalty,
-        knots=None,
-        first_knots=_FIRST_KNOTS,
-        folds=folds,
-        seed=seed,
-    )
-    return smoother.result(draws, seed)
+    with serial_blas():
+        smoother = fit_penalised(
+            SmoothingSpline,
+            sample,
+            {"se": se},
+            penalty=penalty,
+            knots=None,
+            first_knots=_FIRST_KNOTS,
+            folds=folds,
+            seed=seed,
+        )
+        return smoother.result(draws, seed)

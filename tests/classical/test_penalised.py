@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import make_smoothing_spline
 
 import bnpecon as bnp
-from bnpecon.classical import additive, smoothing_spline
+from bnpecon.classical import additive, series_regression, smoothing_spline
 from bnpecon.core.errors import DataWarning, PredictionWarning
 from tests.classical.test_series import AT, DATA, FIGURES, wages
 
@@ -200,3 +200,19 @@ def test_a_large_factor_needs_no_dense_matrix():
 def test_bad_options_are_refused(estimator, formula, options, message):
     with pytest.raises(bnp.InputError, match=message):
         estimator(formula, DATA, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", [smoothing_spline, additive, series_regression])
+def test_intervals_cover_a_sharply_bent_curve_and_its_slope(estimator):
+    rng, x, covered = np.random.default_rng(0), np.linspace(0.02, 0.98, 25), []
+    truths = {None: np.log(x + 0.05) / 2, "x": 0.5 / (x + 0.05)}
+    for _ in range(300):
+        data = pd.DataFrame({"x": rng.random(1000)})
+        data["y"] = np.log(data.x + 0.05) / 2 + (0.3 + 0.5 * data.x) * rng.normal(size=1000)
+        fit = estimator("y ~ x", data, draws=0)
+        tables = {d: bnp.predict(fit, {"x": x}, derivative=d) for d in truths}
+        covered.append(
+            [((t.lower < truths[d]) & (truths[d] < t.upper)).mean() for d, t in tables.items()]
+        )
+    assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.02)

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from bnpecon.classical.engine.least_squares import LeastSquares, Observations
 from bnpecon.classical.engine.placement import Support
+from bnpecon.classical.engine.quadratic import quadratic_forms
 from bnpecon.core.arrays import Bools, Floats, blocks
 from bnpecon.core.gram import group_grams
-from bnpecon.core.jit import vectorised
-from bnpecon.core.threads import parallel_map
 
 # Many clusters leave in batches, each cluster whole. So do fewer if the model is large, since
 # each batch costs the cube of its size.
@@ -36,28 +35,8 @@ class HeldOut(NamedTuple):
 
 def leverage(fit: LeastSquares) -> Floats:
     """For each row, the weight of one of its observations in its own fitted value."""
-    rows, features = fit.rows, fit.equations.features
-    forms, inverse = np.empty(features.shape[0]), fit.inverse
-    columns = np.asarray(features.indices, np.int32).view(np.uint32).reshape(len(forms), -1)
-    values = features.data.reshape(columns.shape)
-    parallel_map(
-        lambda block: _quadratic_forms(columns[block], values[block], inverse, forms[block]),
-        blocks(len(forms), columns.shape[1] ** 2),
-    )
+    rows, forms = fit.rows, quadratic_forms(fit.equations.features, fit.inverse)
     return rows.by_row(forms) * (rows.weight / rows.count)
-
-
-@vectorised
-def _quadratic_forms(columns: Any, values: Floats, matrix: Floats, forms: Floats) -> None:
-    for row in range(len(forms)):
-        total = 0.0
-        for a in range(columns.shape[1]):
-            column = columns[row, a]
-            inner = 0.5 * matrix[column, column] * values[row, a]
-            for b in range(a):
-                inner += matrix[column, columns[row, b]] * values[row, b]
-            total += inner * values[row, a]
-        forms[row] = 2.0 * total
 
 
 def leave_one_out(fit: LeastSquares) -> HeldOut:
