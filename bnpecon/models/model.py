@@ -9,7 +9,14 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import xarray as xr
 
-from bnpecon.core.errors import ConvergenceWarning, InputError, check_choice, check_count, warn
+from bnpecon.core.errors import (
+    ConvergenceWarning,
+    InputError,
+    check_choice,
+    check_count,
+    check_memory,
+    warn,
+)
 from bnpecon.core.seeds import Seed, resolve_seed
 from bnpecon.intake import Sample
 from bnpecon.intake.storage import to_groups
@@ -154,6 +161,8 @@ class Model(ABC):
             log_likelihood = fits and not self.sample.is_collapsed
         elif log_likelihood:
             self.sample.require_rows("log_likelihood=True")
+            remedy = "Leave log_likelihood at 'auto': bnpecon.loo needs no such array."
+            check_memory(chains * draws * len(self.sample), "The log likelihood", remedy)
 
         rng = np.random.default_rng(seed)
         outcome = self._converge(sampler, draws, tune, chains, rng, progressbar, mend=True)
@@ -257,7 +266,7 @@ class Model(ABC):
             mended = self._mended(sampler, drawn, convergence.converged) if mend else None
             if mended is not None:
                 return mended._converge(sampler, draws, tune, chains, rng, progressbar, mend)
-            if convergence.converged or thin >= longest:
+            if convergence.converged or thin >= longest or np.isnan(convergence.r_hat):
                 return _Outcome(self, drawn, convergence, thin)
             drawn, thin = doubled(run, drawn, thin), 2 * thin
 

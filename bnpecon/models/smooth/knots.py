@@ -14,6 +14,9 @@ Spacing = Literal["gaps", "points"]
 # Values closer than this many spreads are not both knots. With variance in proportion to the gaps
 # the curve is straight over so short a stretch; with variance per point, only roundings are merged.
 _RESOLUTION = {"gaps": 1e-4, "points": 1e-6}
+# The prior takes a wider gap to be this many spreads. Curves that run on for a million would swamp
+# the data in rounding error.
+_WIDEST_GAP = 1e3
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Knots:
     """
 
     locations: Floats
+    gaps: Floats
     steps: Floats
     mean_gap: float
     spread: float
@@ -36,17 +40,24 @@ class Knots:
         count = len(distinct)
         quartile = (count + 2) // 4 if count > 3 else 0
         spread = float(distinct[-1 - quartile] - distinct[quartile])
-        mean_gap = float(distinct[-1] - distinct[0]) / (count - 1)
         locations = distinct
         if most is not None:
             if count > most:
                 locations = _spread_out(distinct, most, spread)
             locations = _kept_apart(locations, _RESOLUTION[spacing] * spread)
+        gaps = np.diff(locations).clip(max=_WIDEST_GAP * spread)
+        mean_gap = float(gaps.sum()) / (count - 1)
         if spacing == "gaps":
-            steps = (locations[2:] - locations[:-2]) / (2 * mean_gap)
+            steps = (gaps[:-1] + gaps[1:]) / (2 * mean_gap)
         else:
             steps = hat_matrix(locations, distinct).sum(axis=0)[1:-1]
-        return cls(locations, steps, mean_gap, spread)
+        return cls(locations, gaps, steps, mean_gap, spread)
+
+    @property
+    def slope_units(self) -> Floats:
+        """At each knot, the arriving chord's slope in x, per unit of the slope in the prior."""
+        units = self.gaps / np.diff(self.locations) / self.spread
+        return np.r_[units[0], units]
 
 
 def hat_matrix(knots: Floats, values: Floats) -> sparse.csr_array:

@@ -103,7 +103,7 @@ class SmoothPrior:
     def walk(self, knots: Knots, first: bool) -> Walk:
         """One curve's prior, from a standardised prior, with x in units of the knots' spread."""
         assert self.level_mean is not None and self.level_sd is not None
-        gaps, unit = np.diff(knots.locations) / knots.spread, knots.spread
+        gaps, unit = knots.gaps / knots.spread, knots.spread
         if self.spacing == "points":
             to_slope = np.array([[1, 0], [-1 / gaps[0], 1 / gaps[0]]])
             covariance = self.level_sd**2 * to_slope @ to_slope.T

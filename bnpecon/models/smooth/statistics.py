@@ -42,7 +42,8 @@ def standardise(terms: Terms, knots: dict[str, Knots], prior: SmoothPrior) -> St
     per = np.array([1 if c.column is None else 1 / scales[c.column] for c in terms.curves])
     sizes = [len(curve.knots) for curve in terms.curves]
     linear = prior.coefficient_sd / scales[terms.linear]
-    pairs = np.column_stack([per, per / spreads]).repeat(sizes, axis=0)
+    slopes = np.concatenate([knots[curve.variable].slope_units for curve in terms.curves])
+    pairs = per.repeat(sizes)[:, None] * np.column_stack([np.ones(len(slopes)), slopes])
     factors = sparse.diags_array(np.concatenate([pairs.ravel(), linear]))
 
     gram, moments = sparse.csr_array(factors.shape), np.zeros(factors.shape[0])

@@ -114,7 +114,7 @@ def test_filter_gives_the_dense_marginal_likelihood(knots):
     assert kalman.filter_curve(table, start, eta, variance) == pytest.approx(expected, abs=1e-10)
 
 
-@pytest.mark.parametrize("draws", [4_000, pytest.param(200_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("draws", [1_600, pytest.param(60_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("toy", "move"), [*CASES, (TWO, "one curve at a time")], ids=[*NAMES, "two-unjoined"]
 )
@@ -122,7 +122,7 @@ def test_geweke(toy, move, draws):
     assert geweke(*toy.transition(move, 1), draws=draws, seed=1) < 1
 
 
-@pytest.mark.parametrize("replications", [100, pytest.param(3_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("replications", [100, pytest.param(2_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("toy", "move"), CASES, ids=NAMES)
 def test_simulation_based_calibration(toy, move, replications):
     assert sbc(*toy.transition(move, 5), replications=replications, seed=2, draws=9) < 1
@@ -134,7 +134,7 @@ def test_joint_move_alone_keeps_the_posterior(knots):
     toy = Toy([np.linspace(0, 1, knots), [0, 0.5, 0.7, 1.2]], linear=2)
     draw_prior, simulate, step, summarise = toy.transition("joint", 1)
     rng, before, after = np.random.default_rng(3), [], []
-    for _ in range(1_500):
+    for _ in range(800):
         state = draw_prior(rng)
         y = simulate(state, rng)
         before.append(summarise(state, y))

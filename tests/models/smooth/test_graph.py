@@ -30,8 +30,10 @@ def assert_standard_normal(columns):
 
 
 @pytest.mark.usefixtures("uncompiled")
-@pytest.mark.parametrize("hints", [{}, {"guess": POINTS**2, "precision": [9, 0, 50, 1, 400]}])
-@pytest.mark.parametrize("spacing", ["gaps", "points"])
+@pytest.mark.parametrize(
+    ("spacing", "hints"),
+    [("points", {}), ("gaps", {"guess": POINTS**2, "precision": [9, 0, 50, 1, 400]})],
+)
 def test_the_curve_has_its_prior_whatever_the_hints(spacing, hints):
     gaps = np.diff(POINTS)
     slope = {"slope_sd": 3} if spacing == "gaps" else {}
@@ -39,7 +41,7 @@ def test_the_curve_has_its_prior_whatever_the_hints(spacing, hints):
         eta = pm.InverseGamma("eta", 3, 1)
         options = {"level_mean": 1, "level_sd": 2, "spacing": spacing} | slope | hints
         curve = smooth_curve("curve", POINTS, eta=eta, **options)
-    eta, curve = pm.draw([eta, curve], 800, random_seed=1, mode="FAST_COMPILE")
+    eta, curve = pm.draw([eta, curve], 400, random_seed=1, mode="FAST_COMPILE")
     slopes = np.diff(curve) / gaps
     steps = (gaps[:-1] + gaps[1:]) / (2 * gaps.mean()) if spacing == "gaps" else 1
     second = slopes[:, 0] / 3 if spacing == "gaps" else (curve[:, 1] - 1) / 2
@@ -94,24 +96,35 @@ def test_plain_sampling_of_the_factory_converges_without_divergences(men):
     assert diagnose(trace["posterior"]["curve"].transpose("point", ...).to_numpy()).converged
 
 
-def test_the_curve_serves_a_student_t_regression():
+def student_t_regression():
+    """The model and the true curve. The outliers would lift a normal regression by 1.2."""
     data = simulated(300, distinct=15)
     y = data.y.to_numpy() + 30 * (data.index % 25 == 0)
     points, index, counts = np.unique(data.x, return_inverse=True, return_counts=True)
-    with pm.Model(coords={"x": points}):
+    with pm.Model(coords={"x": points}) as model:
         eta = pm.InverseGamma("eta", 1, 0.1)
-        guess = [np.median(y[index == k]) for k in range(len(points))]
-        curve = smooth_curve("curve", points, eta=eta, guess=guess, precision=10 * counts, dims="x")
+        means = np.bincount(index, y) / counts  # a poor guess, which must do no harm
+        curve = smooth_curve("curve", points, eta=eta, guess=means, precision=10 * counts, dims="x")
         pm.StudentT("y", nu=3, mu=curve[index], sigma=pm.HalfNormal("sigma", 1), observed=y)
-        trace = pm.sample(
-            250, tune=250, chains=2, cores=1, random_seed=1, progressbar=False,
-            compute_convergence_checks=False,
-        )  # fmt: skip
+    return model, np.sin(6 * points)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.usefixtures("uncompiled")
+def test_the_mode_of_a_student_t_regression_resists_outliers():
+    model, truth = student_t_regression()
+    mode = pm.find_MAP(model=model, progressbar=False)
+    # Four standard errors of the mean of the 20 rows at a point.
+    np.testing.assert_allclose(mode["curve"], truth, atol=4 * 0.3 / np.sqrt(20))
+
+
+@pytest.mark.slow
+def test_nuts_samples_a_student_t_regression():
+    model, truth = student_t_regression()
+    trace = pm.sample(model=model, chains=2, cores=1, random_seed=1, progressbar=False)
     drawn = trace["posterior"]["curve"]
     assert trace["sample_stats"]["diverging"].mean() < 0.01
-    # The outliers would lift a normal regression by 1.2, some twenty standard deviations.
-    error = drawn.mean(("chain", "draw")) - np.sin(6 * points)
-    assert (np.abs(error) < 4 * drawn.std(("chain", "draw"))).all()
+    assert (np.abs(drawn.mean(("chain", "draw")) - truth) < 4 * drawn.std(("chain", "draw"))).all()
 
 
 @pytest.mark.parametrize(

@@ -98,16 +98,23 @@ def test_default_fits_converge_at_every_point(request, name, seeds):
         assert diagnose(fit["posterior"]["curve"].transpose("point", ...).to_numpy()).converged
 
 
-@pytest.mark.parametrize("rows", [3_000, pytest.param(30_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("prior", [None, "paper"])
-def test_knots_err_by_less_than_a_tenth_of_a_posterior_sd(prior, rows):
-    data = simulated(rows, distinct=950).assign(x=lambda d: 40 * d.x)
+@pytest.mark.parametrize(
+    ("prior", "rows", "distinct", "few"),
+    [
+        (None, 2_000, 300, 80),
+        ("paper", 2_000, 300, 80),
+        pytest.param(None, 10**6, 4_000, 500, marks=pytest.mark.slow),
+        pytest.param("paper", 30_000, 950, 200, marks=pytest.mark.slow),
+    ],
+)
+def test_knots_err_by_less_than_a_tenth_of_a_posterior_sd(prior, rows, distinct, few):
+    data = simulated(rows, distinct=distinct).assign(x=lambda d: 40 * d.x)
     at = {"x": np.linspace(data.x.min(), data.x.max(), 41)}
     fits = [
         SmoothRegression("y ~ x", data, prior=prior, knots=knots).fit(draws=2500, random_seed=1)
-        for knots in (200, 1000)
+        for knots in (few, distinct)
     ]
-    assert fits[0]["posterior"].sizes["point"] <= 200
+    assert fits[0]["posterior"].sizes["point"] <= few
     assert fits[1]["posterior"].sizes["point"] == data.x.nunique()
     coarse, exact = (
         np.dstack([bnp.draws(fit, at), np.log(fit["posterior"]["eta"]), fit["posterior"]["sigma"]])
@@ -133,16 +140,15 @@ def test_values_a_rounding_error_apart_give_the_limit_of_close_ones(prior, sampl
 
 
 @pytest.mark.parametrize("sampler", ["collapsed", "gibbs"])
-@pytest.mark.parametrize("outlier", [-3e5, 3e5])
-def test_a_far_outlier_leaves_the_bulk_resolved(outlier, sampler):
-    data, at = simulated(400), {"x": np.linspace(0.05, 0.95, 7)}
-    spoilt = pd.concat([data, data[:1].assign(x=outlier)])
-    clean, fit = (
-        bnp.predict(
-            SmoothRegression("y ~ x", rows, knots=40).fit(sampler=sampler, random_seed=1), at
-        )
-        for rows in (data, spoilt)
+@pytest.mark.parametrize(("outlier", "varying"), [(-3e5, None), (3e5, None), (3e9, "a")])
+def test_a_far_outlier_leaves_the_bulk_resolved(outlier, varying, sampler):
+    data, at = simulated(400), {"x": np.linspace(0.05, 0.95, 7), "a": np.full(7, 5)}
+    spoilt, formula = (
+        pd.concat([data, data[:1].assign(x=outlier)]),
+        "y ~ a | x" if varying else "y ~ x",
     )
+    models = [SmoothRegression(formula, rows, varying=varying, knots=40) for rows in (data, spoilt)]
+    clean, fit = (bnp.predict(model.fit(sampler=sampler, random_seed=1), at) for model in models)
     assert (np.abs(fit.estimate - clean.estimate) < 0.25 * clean.se).all()
 
 
@@ -249,3 +255,32 @@ def test_bad_input_is_refused_by_name(formula, options, message):
 def test_bad_hyperparameters_are_refused_by_name(fields):
     with pytest.raises(bnp.InputError, match=next(iter(fields))):
         SmoothPrior(**fields)
+
+
+CURVES = {
+    "line": lambda x: x,
+    "parabola": lambda x: -2 * (x - 0.6) ** 2,
+    "logarithm": lambda x: np.log(x + 0.05) / 2,
+    "sine": lambda x: np.sin(2 * np.pi * x),
+    "bump": lambda x: np.sin(4 * x - 2) + 2 * np.exp(-30 * (2 * x - 1) ** 2),
+}
+
+
+def coverage(curve, replications, rows=200):
+    """In each replication, the share of the curve that its 95% band covers."""
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(replications):
+        x = rng.integers(40, size=rows) / 39
+        y = curve(x) + rng.normal(0, 0.3 + 0.4 * x)
+        fit = SmoothRegression("y ~ x", {"x": x, "y": y}).fit(random_seed=rng, log_likelihood=False)
+        low, high = np.quantile(fit["posterior"]["curve"], [0.025, 0.975], axis=(0, 1))
+        truth = curve(fit["posterior"]["location"].to_numpy())
+        shares.append(np.mean((low < truth) & (truth < high)))
+    return shares
+
+
+@pytest.mark.parametrize("replications", [5, pytest.param(200, marks=pytest.mark.slow)])
+def test_bands_cover_on_average_over_the_curve(replications):
+    shares = np.array([coverage(curve, replications) for curve in CURVES.values()]).mean(axis=0)
+    error = 3 * shares.std(ddof=1) / np.sqrt(replications)
+    assert 0.93 - error < shares.mean() < 0.97 + error
