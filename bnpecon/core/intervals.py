@@ -9,11 +9,11 @@ from scipy import sparse, special
 from bnpecon.core.arrays import Floats
 from bnpecon.core.cells import indicator
 from bnpecon.core.gram import dense
-from bnpecon.core.quantity import SamplingQuantity, critical_value
+from bnpecon.core.quantity import SamplingQuantity
 from bnpecon.core.scores import Linear
 
-Limits = Callable[[Floats, Floats, float], tuple[Floats, Floats]]
-"""From centres, standard errors and a critical value to lower and upper limits."""
+Limits = Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]
+"""From centres, standard errors and critical values to lower and upper limits."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -26,17 +26,10 @@ class ShapedQuantity(SamplingQuantity):
     def of(cls, quantity: SamplingQuantity, limits: Limits) -> "ShapedQuantity":
         """Return the same estimate with other limits."""
         parts = {field.name: getattr(quantity, field.name) for field in fields(quantity)}
-        parts.update(floor=-np.inf, limits=limits)
-        return cls(**parts)
+        return cls(**parts | {"limits": limits})
 
-    def interval(self, ci_prob: float, simultaneous: bool = False) -> tuple[Floats, Floats]:
-        lower, upper = super().interval(ci_prob, simultaneous)
-        reach, se = (upper - lower) / 2, self._se(corrected=True)
-        critical = critical_value((1 - ci_prob) / 2, self.degrees_of_freedom)
-        if simultaneous and np.nanmax(reach, initial=0) > 0:
-            widest = np.nanargmax(reach)
-            critical = reach[widest] / se[widest]
-        return self.limits((upper + lower) / 2, se, critical)
+    def _limits(self, centre: Floats, se: Floats, critical: Floats) -> tuple[Floats, Floats]:
+        return self.limits(centre, se, critical)
 
 
 def count_limits(dispersion: Floats) -> Limits:
@@ -47,7 +40,7 @@ def count_limits(dispersion: Floats) -> Limits:
     and the limits stay apart where there is no row at all.
     """
 
-    def limits(centre: Floats, se: Floats, critical: float) -> tuple[Floats, Floats]:
+    def limits(centre: Floats, se: Floats, critical: Floats) -> tuple[Floats, Floats]:
         local = (se**2 + dispersion**2) / (np.abs(centre) + dispersion + np.finfo(float).tiny)
         shift = (2 * critical**2 + 1) / 6 * local
         reach = np.hypot(critical * se, shift)
@@ -59,7 +52,7 @@ def count_limits(dispersion: Floats) -> Limits:
 def share_limits(size: float) -> Limits:
     """Wilson's limits for a share, at the sample size that its variance implies, or else `size`."""
 
-    def limits(share: Floats, se: Floats, critical: float) -> tuple[Floats, Floats]:
+    def limits(share: Floats, se: Floats, critical: Floats) -> tuple[Floats, Floats]:
         spread = np.maximum(share * (1 - share), 0)
         inverse = np.divide(se**2, spread, out=np.full(len(se), 1 / size), where=spread > 1e-12)
         pull = critical**2 * inverse
@@ -79,7 +72,7 @@ def skewed_limits(linear: Linear, low: Floats | float, high: Floats | float) -> 
     degrees of freedom allow for a standard error that rests on few rows.
     """
 
-    def limits(centre: Floats, se: Floats, critical: float) -> tuple[Floats, Floats]:
+    def limits(centre: Floats, se: Floats, critical: Floats) -> tuple[Floats, Floats]:
         skewness, unsteadiness = _shape(linear)
         wider = -special.stdtrit(2 / np.maximum(unsteadiness, 1e-9), special.ndtr(-critical))
         pivots = np.array([wider, -wider]) - skewness / 6

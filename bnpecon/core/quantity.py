@@ -156,12 +156,24 @@ class SamplingQuantity(Quantity):
         source = self.corrected if corrected else self.plain
         return source.linear.estimate + source.errors(self.draw_count, self.seed)
 
+    def critical(self, ci_prob: float, simultaneous: bool) -> Floats:
+        """How many standard errors an interval reaches from its centre, for each output."""
+        linear = self.corrected.linear
+        pointwise = critical_value((1 - ci_prob) / 2, self.degrees_of_freedom)
+        if not simultaneous:
+            return np.full(len(linear.estimate), pointwise)
+        errors = self.draws(corrected=True) - linear.estimate
+        tail = special.ndtr(-_largest_ratio(errors, self._se(corrected=True), ci_prob))
+        # A band fails first where the standard error is least sure, as at the data's edge.
+        freedom = np.full(len(linear.estimate), min(self.degrees_of_freedom, 1e12))
+        freedom = np.minimum(freedom, linear.scores.degrees_of_freedom(linear.loadings))
+        return np.asarray(np.maximum(-special.stdtrit(freedom, tail), pointwise))
+
     def interval(self, ci_prob: float, simultaneous: bool = False) -> tuple[Floats, Floats]:
-        centre, se = self.corrected.linear.estimate, self._se(corrected=True)
-        tail = (1 - ci_prob) / 2
-        if simultaneous:
-            largest = _largest_ratio(self.draws(corrected=True) - centre, se, ci_prob)
-            tail = min(tail, float(special.ndtr(-largest)))
-        reach = critical_value(tail, self.degrees_of_freedom) * se
-        reach = np.where(np.isnan(self.estimate), np.nan, reach)
-        return np.maximum(centre - reach, self.floor), np.maximum(centre + reach, self.floor)
+        centre = np.where(np.isnan(self.estimate), np.nan, self.corrected.linear.estimate)
+        return self._limits(centre, self._se(corrected=True), self.critical(ci_prob, simultaneous))
+
+    def _limits(self, centre: Floats, se: Floats, critical: Floats) -> tuple[Floats, Floats]:
+        """Symmetric limits, cut off at the floor."""
+        lower, upper = np.maximum([centre - critical * se, centre + critical * se], self.floor)
+        return lower, upper

@@ -66,6 +66,16 @@ class Scores:
         products = loadings.multiply(spread) if sparse.issparse(loadings) else loadings * spread
         return np.maximum(products.sum(axis=1), 0)
 
+    def degrees_of_freedom(self, loadings: Matrix) -> Floats | float:
+        """Satterthwaite's, for each output: few where a few clusters make up its variance."""
+        if self.design.cluster is None or self._unit_totals is None:
+            return np.inf
+        squares = dense(self._centred(loadings) @ self._unit_totals.T) ** 2
+        with np.errstate(invalid="ignore"):
+            shares = squares / squares.sum(axis=1, keepdims=True)
+        # One large total among many is often chance, so no output gets fewer than four.
+        return np.asarray(np.fmax(3 / (shares**2).sum(axis=1) - 2, 4))
+
     def errors(self, loadings: Matrix, draws: int, seed: int) -> Floats:
         """Multiplier-bootstrap errors, draws by outputs. One seed gives one set of functions."""
         directions = self._centred(loadings) @ self._root

@@ -11,7 +11,7 @@ from bnpecon.core.arrays import Bools, Floats, Ints
 from bnpecon.core.cells import Cells
 from bnpecon.core.design import Design
 from bnpecon.core.errors import InputError, check_choice, suggest
-from bnpecon.intake.columns import categories, numbers
+from bnpecon.intake.columns import numbers
 from bnpecon.intake.frame import Frame
 from bnpecon.intake.replicates import read_replicates
 
@@ -112,14 +112,20 @@ def read_weights(frame: Frame, survey: dict[str, Any], chosen: Bools | None) -> 
 
 def hash_labels(column: pd.Series, option: str) -> Ints:
     """A number for each label that is the same in every frame, whatever the dtype."""
-    variable = categories(column, str(column.name), "unordered")
-    if missing := int((variable.values < 0).sum()):
+    codes, labels = pd.factorize(column)
+    if missing := int((codes < 0).sum()):
         raise InputError(
             f"The {option} column {column.name!r} is missing in {missing:,} rows. "
             "Fill those in or drop them."
         )
-    texts = np.array([str(level) for level in variable.levels], object)
-    return np.asarray(pd.util.hash_array(texts, categorize=False).view(np.int64)[variable.values])
+    labels = np.asarray(
+        labels.astype(object).infer_objects() if labels.dtype.kind == "O" else labels
+    )
+    if labels.dtype.kind not in "biuf":
+        labels = labels.astype(str).astype(object)
+    elif (np.floor(labels) == labels).all():
+        labels = labels.astype(np.int64)
+    return np.asarray(pd.util.hash_array(labels, categorize=False).view(np.int64)[codes])
 
 
 def read_units(frame: Frame, survey: dict[str, Any], count: Floats | None) -> dict[str, Any]:

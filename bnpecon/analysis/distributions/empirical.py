@@ -71,7 +71,7 @@ class Empirical(Distribution):
         linear = Linear(estimate, -sparsity[:, None] * shares.loadings, shares.scores)
 
         # Woodruff (1952): the interval for the share below the quantile, carried back to values.
-        def limits(centre: Floats, _: Floats, critical: float) -> tuple[Floats, Floats]:
+        def limits(centre: Floats, _: Floats, critical: Floats) -> tuple[Floats, Floats]:
             reach = critical * np.sqrt(shares.scores.variance(shares.loadings))
             lower, upper = self._inverse(probs - reach), self._inverse(probs + reach)
             upper[upper >= self.unseen_from] = np.inf
