@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import matplotlib
@@ -19,7 +20,8 @@ settings.load_profile("seeded")
 
 
 def _stata_file(name):
-    path = Path(__file__).parents[2] / "shared" / "data" / name
+    beside = Path(__file__).parents[2] / "shared" / "data"
+    path = Path(os.environ.get("BNPECON_TEST_DATA", beside), name)
     if not path.exists():
         pytest.skip(f"{name} is not distributed with the library")
     return path
