@@ -1,4 +1,4 @@
-"""An MkDocs hook that runs each page's Python blocks, and shows what they print, return and draw."""
+"""An MkDocs hook that runs each page's Python blocks and shows their output."""
 
 import ast
 import base64
