@@ -1,6 +1,7 @@
 """Penalised splines: the smoother, and the choice of its knots and penalties."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from bnpecon.core.errors import (
     check_positive,
     warn,
 )
+from bnpecon.core.threads import parallel_map
 from bnpecon.intake import Sample
 
 Penalty = float | Mapping[str, float] | str
@@ -112,24 +114,20 @@ def fit_penalised(
             strengths = cross_validated(equations, strengths, free, criterion)
         freedom = problem.freedom(strengths)
         fit = LeastSquares(problem.equations, strengths)
-        tight = [
-            name
-            for name, used in zip(names, freedom, strict=True)
-            if name in growing
-            and counts[name] < min(len(supports[name]) - 2, _MOST_KNOTS)
-            and (
-                used > kind.fullness * counts[name]
-                or _leaves_pattern(fit, name, supports[name], counts[name])
-            )
+        roomy = [
+            k for k in names if k in growing and counts[k] < min(len(supports[k]) - 2, _MOST_KNOTS)
         ]
+        used = dict(zip(names, freedom, strict=True))
+        tight = {name for name in roomy if used[name] > kind.fullness * counts[name]}
+        tight |= _with_patterns(fit, {name: (supports[name], counts[name]) for name in roomy})
         if not tight:
             break
         counts |= {name: 2 * counts[name] for name in tight}
         del problem, fit  # so that two bases are never in memory together
     twin = _twin(form, supports, problem, strengths)
-    roomy = model.expand(twin["form"]).size < 0.75 * sample.design.observations
+    affordable = model.expand(twin["form"]).size < 0.75 * sample.design.observations
     tuning = {"form": form, "strengths": strengths.tolist(), "penalty": rule, "folds": folds}
-    smoother = kind(sample, options | tuning | {"twin": twin if roomy else None})
+    smoother = kind(sample, options | tuning | {"twin": twin if affordable else None})
     smoother.rows, smoother.expansion, smoother.equations = rows, expansion, problem.equations
     smoother.fit = fit
     smoother.check_rank()
@@ -152,23 +150,30 @@ def _twin(
     return {"form": form | {"curves": curves}, "strengths": light}
 
 
-def _leaves_pattern(fit: LeastSquares, name: str, support: Support, knots: int) -> bool:
-    """Whether the residuals vary along a variable far more than by chance.
+def _with_patterns(fit: LeastSquares, curves: dict[str, tuple[Support, int]]) -> set[str]:
+    """Of variables with their supports and knots, those along which the residuals vary far more
+    than by chance.
 
     A wave that is too fast for the knots looks like noise, so the fit is smooth and its degrees
     of freedom give no sign of it.
     """
-    if knots > _MOST_KNOTS / 10:
-        return False
-    rows, (low, high) = fit.rows, support.bulk
-    place = np.clip((rows.points[name] - low) / (high - low), 0, 1 - 1e-6)
-    bins = (place * (6 * knots) + 1e-6).astype(np.int64)
-    totals, variances = (np.bincount(bins, each) for each in fit.residual_moments)
-    if rows.group is not None:
-        shares = sparse.csr_array((rows.weight * fit.residual, (rows.by_row(bins), rows.group)))
-        variances = shares.power(2).sum(axis=1)
-    ratios = totals[variances > 0] ** 2 / variances[variances > 0]
-    return bool(ratios.sum() > len(ratios) + 4 * np.sqrt(2 * len(ratios)))
+    names = [name for name, (_, knots) in curves.items() if knots <= _MOST_KNOTS / 10]
+    if not names:
+        return set()
+    rows, moments = fit.rows, fit.residual_moments
+
+    def shows(name: str) -> bool:
+        (low, high), size = curves[name][0].bulk, 6 * curves[name][1]
+        place = (rows.points[name] - low) * (size / (high - low)) + 1e-6
+        bins = place.clip(0, size - 1, out=place).astype(np.int64)
+        totals, variances = (np.bincount(bins, each) for each in moments)
+        if rows.group is not None:
+            shares = sparse.csr_array((rows.weight * fit.residual, (rows.by_row(bins), rows.group)))
+            variances = shares.power(2).sum(axis=1)
+        ratios = totals[variances > 0] ** 2 / variances[variances > 0]
+        return bool(ratios.sum() > len(ratios) + 4 * np.sqrt(2 * len(ratios)))
+
+    return set(compress(names, parallel_map(shows, names)))
 
 
 def _read_penalty(

@@ -11,9 +11,11 @@ from scipy import sparse
 
 from bnpecon.classical.engine.expansion import Expansion
 from bnpecon.classical.engine.splines import PenalisedSplines
-from bnpecon.core.arrays import Bools, Floats, Ints, Points
+from bnpecon.core.arrays import Bools, Floats, Ints, Points, blocks
 from bnpecon.core.cells import Cells
 from bnpecon.core.gram import dense_gram, whiten
+from bnpecon.core.jit import compiled
+from bnpecon.core.threads import parallel_map
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,16 @@ class NormalEquations:
 
     def project(self, values: Floats) -> Floats:
         """The sums over points of a value times each coefficient's regressor."""
-        return self.expansion.reduction.T @ (self.features.T @ values)
+        columns = np.asarray(self.features.indices, np.int32).reshape(len(values), -1)
+        entries, values = self.features.data.reshape(columns.shape), np.require(values, float, "W")
+
+        def part(block: slice) -> Floats:
+            sums = np.zeros(self.expansion.size)
+            _add_rows(columns[block], entries[block], values[block], sums)
+            return sums
+
+        parts = parallel_map(part, blocks(*columns.shape))
+        return self.expansion.reduction.T @ np.sum(parts, axis=0)
 
     @cached_property
     def penalties(self) -> list[Penalty]:
@@ -111,6 +122,13 @@ class NormalEquations:
         for span, _ in self.penalties:
             marks[span] = True
         return marks
+
+
+@compiled
+def _add_rows(columns: NDArray[np.int32], entries: Floats, factors: Floats, sums: Floats) -> None:
+    for row in range(len(factors)):
+        for slot in range(columns.shape[1]):
+            sums[np.uint32(columns[row, slot])] += factors[row] * entries[row, slot]
 
 
 class LeastSquares:
