@@ -15,7 +15,7 @@ from bnpecon.classical.engine.density.atoms import (
     Atoms,
     BinnedAtoms,
     Columns,
-    covering_axis,
+    covering_axes,
     looks_untied,
 )
 from bnpecon.classical.engine.density.factors import Line
@@ -204,13 +204,12 @@ class KernelDensity(Density):
         levels = [len(variable.levels) for variable in product.categorical]
         if sample.censored is not None:
             rows, levels = [*rows, sample.censored.astype(np.int64)], [2]
-        most = int((_MOST_NODES / math.prod(levels)) ** (1 / len(product.continuous)))
-        if most < 8 * bins:
+        nodes, continuous = _MOST_NODES / math.prod(levels), product.continuous
+        if nodes ** (1 / len(continuous)) < 8 * bins:
             return distinct_atoms(sample, product.variables)
-        axes = [
-            covering_axis(variable.values, variable.limits, bandwidth / bins, most)
-            for variable, bandwidth in zip(product.continuous, self._bandwidths, strict=False)
-        ]
+        axes = covering_axes(
+            rows, [v.limits for v in continuous], np.array(self._bandwidths) / bins, nodes
+        )
         return BinnedAtoms(rows, axes, levels)
 
     @cached_property

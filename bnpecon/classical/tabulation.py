@@ -14,6 +14,7 @@ from bnpecon.classical.engine.density.atoms import (
     Pooled,
     covering_axis,
     looks_untied,
+    tie_groups,
 )
 from bnpecon.classical.engine.density.censoring import ProductLimit
 from bnpecon.classical.engine.density.marginal import Marginal
@@ -127,5 +128,10 @@ def marginal(sample: Sample, variable: Variable) -> Marginal:
     table = Tabulation(sample, distinct_atoms(sample, [variable]))
     seen = np.ones(len(table.weight), dtype=bool) if table.censored is None else ~table.censored
     size = design.effective_size * table.weight[seen].sum() / table.distribution.total
-    count = table.atoms.total(design.counts)
-    return Marginal(table.columns[0][seen], table.distribution.mass[seen], count[seen], size)
+    values, parts = (
+        table.columns[0][seen],
+        (table.distribution.mass, table.atoms.total(design.counts)),
+    )
+    starts = np.flatnonzero(np.diff(tie_groups(values), prepend=-1))
+    weight, count = (np.add.reduceat(part[seen], starts) for part in parts)
+    return Marginal(values[starts], weight, count, size)

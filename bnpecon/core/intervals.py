@@ -26,7 +26,8 @@ class ShapedQuantity(SamplingQuantity):
     def of(cls, quantity: SamplingQuantity, limits: Limits) -> "ShapedQuantity":
         """Return the same estimate with other limits."""
         parts = {field.name: getattr(quantity, field.name) for field in fields(quantity)}
-        return cls(**parts | {"limits": limits})
+        parts["limits"] = limits
+        return cls(**parts)
 
     def _limits(self, centre: Floats, se: Floats, critical: Floats) -> tuple[Floats, Floats]:
         return self.limits(centre, se, critical)
@@ -57,9 +58,8 @@ def share_limits(size: float) -> Limits:
         inverse = np.divide(se**2, spread, out=np.full(len(se), 1 / size), where=spread > 1e-12)
         pull = critical**2 * inverse
         centre, reach = share + pull / 2, np.sqrt(pull * spread + pull**2 / 4)
-        return np.maximum((centre - reach) / (1 + pull), 0), np.minimum(
-            (centre + reach) / (1 + pull), 1
-        )
+        lower, upper = np.clip(np.array([centre - reach, centre + reach]) / (1 + pull), 0, 1)
+        return lower, upper
 
     return limits
 

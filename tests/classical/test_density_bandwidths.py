@@ -127,6 +127,7 @@ def test_heaps_make_no_comb(rule):
     wages = {"y": bnp.datasets.cps()["log_wage"]}
     assert modes(kernel_density("y", wages, bandwidth=rule, draws=0), 1.5, 4.2) <= 2
     assert bandwidth(np.repeat(z[:300], 3), rule) > 0.15
+    assert bandwidth(np.tile(z.round(), 2) + rng.normal(0, 1e-13, 60_000), rule) > 0.69
 
 
 @pytest.mark.parametrize("rule", ["sheather-jones", *CRITERIA])

@@ -208,6 +208,30 @@ def test_standard_errors_with_bounds_and_top_codes_are_the_infinitesimal_jackkni
     assert_allclose(plain.se**2, (moves**2).sum(axis=0) * 40 / 39, rtol=1e-4)
 
 
+def test_bins_agree_with_exact_sums_under_bounds_and_top_codes(monkeypatch):
+    rng, at = np.random.default_rng(13), np.linspace(0, 2, 21)
+    data = {"y": rng.exponential(size=15_000), "limit": rng.choice([1.0, 2.0], 15_000)}
+    fit = kernel_density("y", data, bounds=(0, None), top_code="limit", draws=0)
+    binned = asked(fit, y=at)
+    monkeypatch.setattr("bnpecon.classical.kernel_density_fit.MOST_EXACT", np.inf)
+    monkeypatch.setattr("bnpecon.classical.tabulation._MOST_UNPOOLED", np.inf)
+    exact = asked(fit, y=at)
+    assert_allclose(binned.estimate, exact.estimate, atol=1e-4)
+    assert_allclose(binned.se, exact.se, rtol=0.01)
+
+
+def test_replicate_weights_give_the_spread_of_refits():
+    rng, at = np.random.default_rng(14), [0.0, 0.5, 2.0]
+    names = [f"r{number}" for number in range(8)]
+    data = {name: rng.uniform(0.3, 1.7, 200) for name in ["w", *names]}
+    data["y"], options = rng.exponential(size=200), {"bandwidth": 0.5, "top_code": 2.5, "draws": 0}
+    design = {"weights": "w", "replicate_weights": names, "replicate_type": "brr"}
+    quantity = asked(kernel_density("y", data, **options, **design), y=at)
+    refits = [asked(kernel_density("y", data, weights=name, **options), y=at) for name in names]
+    changes = np.array([refit.estimate for refit in refits]) - quantity.estimate
+    assert_allclose(quantity.se**2, np.mean(changes**2, axis=0), rtol=1e-8)
+
+
 def test_the_gaussian_twin_is_the_kernel_of_order_four():
     y, at = np.random.default_rng(11).normal(size=100), np.linspace(-2, 2, 5)
     u = (y - at[:, None]) / 0.4

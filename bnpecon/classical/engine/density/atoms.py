@@ -20,8 +20,20 @@ from bnpecon.core.cells import Cells, indicator
 MOST_EXACT = 2**13
 """The number of distinct points beyond which bins take their place."""
 
+_ROUNDING = 1e-10
+
 Columns = Sequence[np.ndarray]
 """The values of the continuous variables, then the codes of the categorical ones."""
+
+
+def tie_groups(values: Floats) -> Ints:
+    """Number the values in ascending order, with one number for those that only rounding parts."""
+    order = np.argsort(values)
+    ranked = values[order]
+    spread = ranked[-1 - len(values) // 20] - ranked[len(values) // 20]
+    groups = np.empty(len(values), np.int64)
+    groups[order] = np.cumsum(np.diff(ranked, prepend=ranked[0]) > _ROUNDING * spread)
+    return groups
 
 
 def looks_untied(columns: Columns) -> bool:
@@ -29,7 +41,9 @@ def looks_untied(columns: Columns) -> bool:
     if len(columns[0]) <= 4 * MOST_EXACT:
         return False
     rows = pilot_rows(len(columns[0]))
-    return len(Cells.of([column[rows] for column in columns])) > 0.97 * len(rows)
+    pilot = [column[rows] for column in columns]
+    keys = [tie_groups(values) if values.dtype.kind == "f" else values for values in pilot]
+    return len(Cells.of(keys)) > 0.97 * len(rows)
 
 
 def covering_axis(values: Floats, limits: tuple[float, float], step: float, most: int) -> Axis:
@@ -42,6 +56,18 @@ def covering_axis(values: Floats, limits: tuple[float, float], step: float, most
         low = min(max(middle - step * most / 2, low), high - step * most)
         high = low + step * most
     return Axis.spanning(low, max(high, low + step), math.ceil((high - low) / step) + 2)
+
+
+def covering_axes(
+    rows: Columns, limits: Sequence[tuple[float, float]], steps: Floats, nodes: float
+) -> list[Axis]:
+    """Return an axis for each of `limits`; the longer gets the nodes that the shorter leaves."""
+    axes: dict[int, Axis] = {}
+    for number in sorted(range(len(limits)), key=lambda k: np.ptp(limits[k]) / steps[k]):
+        most = int(nodes ** (1 / (len(limits) - len(axes))))
+        axes[number] = covering_axis(rows[number], limits[number], steps[number], most)
+        nodes /= axes[number].size
+    return [axes[number] for number in sorted(axes)]
 
 
 class Atoms:

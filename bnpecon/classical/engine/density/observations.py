@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnpecon.classical.engine.density.atoms import tie_groups
 from bnpecon.core.arrays import Floats, Ints
 
 
@@ -79,11 +80,11 @@ class Observations(NamedTuple):
 
         position = self.position.copy()
         for axis in np.flatnonzero(amounts).tolist():
-            _, value, count = np.unique(position[axis], return_inverse=True, return_counts=True)
+            group = tie_groups(position[axis])
             # Multiples of an irrational number cover the quantiles evenly, and add no noise.
             turn = math.sqrt(2 + 3 * axis + (math.isqrt(2 + 3 * axis) ** 2 == 2 + 3 * axis))
             shifts = amounts[axis] * ndtri((0.5 + turn * np.arange(self.size)) % 1)
-            moved = position[axis] + shifts * (count[value] > 1)
+            moved = position[axis] + shifts * (np.bincount(group)[group] > 1)
             low, high = bounds[axis]
             moved = np.where(moved < low, 2 * low - moved, moved)
             position[axis] = np.clip(np.where(moved > high, 2 * high - moved, moved), low, high)

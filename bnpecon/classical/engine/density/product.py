@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from bnpecon.classical.engine.density.atoms import Columns
 from bnpecon.classical.engine.density.factors import Line, quadrature
-from bnpecon.core.arrays import Floats, Ints
+from bnpecon.core.arrays import Floats, Ints, blocks
 from bnpecon.core.cells import Cells
 from bnpecon.core.progress import progress
 
 _BLOCK_ELEMENTS = 2**17
-_MOST_TABLE = 2**23
+_FEW_PAIRS = 2**20
 _SEPARATED_VALUES = 128
 _NEGATIVE_NODES = {1: 2**8, 2: 2**14}
 
@@ -77,27 +78,34 @@ class ProductKernel:
 
     def sums(self, points: Columns, atoms: Columns, mass: Floats) -> Floats:
         """Return ``matrix @ mass`` in small blocks, one variable at a time where values repeat."""
-        if len(points) == 1 or len(points[0]) * len(mass) < _MOST_TABLE // 8:
+        if len(points) == 1 or len(points[0]) * len(mass) < _FEW_PAIRS:
             return self._direct(points, atoms, mass)
         leading, rest = Cells.of(atoms[:1]), Cells.of(atoms[1:])
         if len(rest) > len(mass) / 2:
             return self._direct(points, atoms, mass)
-        sums, asked = np.empty(len(points[0])), Cells.of(points[:1])
+        sums, asked = np.zeros(len(points[0])), Cells.of(points[:1])
         for block in range(0, len(asked), _SEPARATED_VALUES):
             values = asked.columns[0][block : block + _SEPARATED_VALUES]
             chosen = np.flatnonzero((asked.index >= block) & (asked.index < block + len(values)))
             starts, stops = self._near(values, atoms[0], 1.0)
             near = slice(starts[0], stops[-1])
-            rows, columns = Cells.of([leading.index[near]]), Cells.of([rest.index[near]])
-            others = Cells.of(take(points[1:], chosen))
-            if not 0 < max(len(rows), len(others)) * len(columns) <= _MOST_TABLE or not len(rows):
-                sums[chosen] = self._direct(take(points, chosen), take(atoms, near), mass[near])
+            if near.start == near.stop:
                 continue
-            place = rows.index * len(columns) + columns.index
-            table = np.bincount(place, mass[near], len(rows) * len(columns)).reshape(len(rows), -1)
+            rows, columns = Cells.of([leading.index[near]]), Cells.of([rest.index[near]])
+            table = sparse.coo_array((mass[near], (rows.index, columns.index)))
             across = self.matrix([values], take(leading.columns, rows.columns[0]))
-            along = self.matrix(others.columns, take(rest.columns, columns.columns[0]), first=1)
-            sums[chosen] = (across @ table @ along.T)[asked.index[chosen] - block, others.index]
+            partial = across @ (
+                table.toarray() if math.prod(table.shape) < 20 * table.nnz else table
+            )
+            others, sources = (
+                Cells.of(take(points[1:], chosen)),
+                take(rest.columns, columns.columns[0]),
+            )
+            crossed = [
+                partial @ self.matrix(take(others.columns, part), sources, first=1).T
+                for part in blocks(len(others), 4 * len(columns))
+            ]
+            sums[chosen] = np.hstack(crossed)[asked.index[chosen] - block, others.index]
         return sums
 
     def totals(self, atoms: Columns) -> Floats:
