@@ -11,14 +11,18 @@ from bnpecon.classical import kernel_regression_report as report
 from bnpecon.classical.bandwidths import Bandwidth
 from bnpecon.classical.engine.local.choice import choose
 from bnpecon.classical.engine.local.loadings import combined_loadings, point_loadings
-from bnpecon.classical.engine.local.model import LocalModel
 from bnpecon.classical.engine.local.selection import pilot_bandwidths
 from bnpecon.classical.engine.semiparametric.backfitting import MOST_SWEEPS, Backfit, Component
-from bnpecon.classical.engine.sums import Cloud, Power
+from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
 from bnpecon.classical.linear_part import LinearPart, pilot_fit
 from bnpecon.classical.local import with_groups
-from bnpecon.classical.semiparametric import corrected_powers, read_local_options, warn_of_dropped
+from bnpecon.classical.semiparametric import (
+    mended,
+    read_local_options,
+    twin_window,
+    warn_of_dropped,
+)
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import ConvergenceWarning, warn
@@ -63,22 +67,24 @@ class AdditiveBackfitting(Smoother):
     def singles(self) -> list[KernelRegression]:
         return [self.alone(number) for number in range(len(self.sample.smooth))]
 
-    def _powers(self, model: LocalModel, number: int) -> tuple[Power, ...]:
-        return model.powers
+    def _window(self, number: int) -> tuple[ProductKernel, tuple[Power, ...]]:
+        bandwidth = np.array(self.options["bandwidth"][number : number + 1])
+        model = self.singles[number].model(bandwidth)
+        return model.kernel(bandwidth), model.powers
 
     @cached_property
     def fit(self) -> Backfit:
         components = []
         for number, single in enumerate(self.singles):
-            bandwidth = np.array(self.options["bandwidth"][number : number + 1])
-            model, used = single.model(bandwidth), number not in self.options["collinear"]
-            powers = self._powers(model, number) if used else ()
-            components.append(Component(single.table, model.kernel(bandwidth), powers))
+            (kernel, powers), bandwidth = self._window(number), self.options["bandwidth"][number]
+            powers = () if number in self.options["collinear"] else powers
+            components.append(Component(single.table, kernel, powers, bandwidth))
         return Backfit(components, self.linear.columns, self.singles[0].table.means[0])
 
     @cached_property
     def _scores(self) -> Scores:
-        return self.scores(self.fit.features, self.fit.residual, leverage=self.fit.leverage)
+        residual, leverage = self.fit.own
+        return self.scores(self.fit.features, residual, leverage=leverage)
 
     def _answer(self, query: Query, with_loadings: bool) -> tuple[Floats, Floats]:
         """The estimates, and their weights on the features' moments if those are asked for."""
@@ -141,8 +147,8 @@ class AdditiveBackfitting(Smoother):
     @cached_property
     def left_out_errors(self) -> Floats:
         """Residuals over one less the leverage; NaN where a row alone decides its fit."""
-        stays = 1 - self.fit.leverage
-        return self.fit.residual / np.where(stays > _LOST, stays, np.nan)
+        residual, leverage = self.fit.own
+        return residual / np.where(leverage < 1 - _LOST, 1 - leverage, np.nan)
 
     def leave_one_out(self) -> Floats:
         return self.sample.outcome.values - self.left_out_errors
@@ -153,8 +159,10 @@ class AdditiveBackfitting(Smoother):
         return float(weight @ values[known] ** 2 / weight.sum()) if known.any() else np.nan
 
     def criterion(self) -> pd.DataFrame:
-        rests = enumerate(self.fit.partial_residuals())
-        return pd.concat([self.alone(*rest).criterion() for rest in rests], ignore_index=True)
+        fit = self.fit
+        rests = (fit.partial_table(k).means[0] + drift for k, drift in enumerate(fit.drifts()))
+        lines = [self.alone(number, rest).criterion() for number, rest in enumerate(rests)]
+        return pd.concat(lines, ignore_index=True)
 
     def _freedom(self) -> list[float]:
         return [float(self.fit.freedom[span].sum()) for span in self.fit.spans]
@@ -194,15 +202,17 @@ class AdditiveBackfitting(Smoother):
 
 
 class CorrectedBackfitting(AdditiveBackfitting):
-    """The twin for intervals: the same windows, with local parabolas."""
+    """The twin for intervals: local parabolas, which are free of a local line's bias."""
 
     @cached_property
     def uncorrected(self) -> AdditiveBackfitting:
         return AdditiveBackfitting(self.sample, self.options)
 
-    def _powers(self, model: LocalModel, number: int) -> tuple[Power, ...]:
-        bandwidth, chosen = self.options["bandwidth"][number], self.options["chosen"][number]
-        return corrected_powers(model, np.array([bandwidth]), [chosen])
+    def _window(self, number: int) -> tuple[ProductKernel, tuple[Power, ...]]:
+        return twin_window(self.alone(number))
+
+    def linearise(self, query: Query) -> Linear:
+        return mended(super().linearise(query), lambda: self.uncorrected.linearise(query))
 
     @cached_property
     def _scores(self) -> Scores:
@@ -234,9 +244,8 @@ def fit_backfitting(
         found[number] = pilot_bandwidths(models[number], smoother.singles[number].table)[0] / 2
     options["bandwidth"], least = found.tolist(), _least_bandwidths(smoother)
     for _ in range(_ROUNDS if len(free) else 0):
-        rests = smoother.fit.partial_residuals()
         for number in np.setdiff1d(free, options["collinear"]):
-            model, table = models[number], smoother.alone(number, rests[number]).table
+            model, table = models[number], smoother.fit.partial_table(number)
             rule = options["rule"] if model.continuous[0] else "cv-ls"
             table = table if rule == "aic" else with_groups(table, sample, folds)
             found[number] = choose(model, table, rule, np.array([np.nan])).bandwidths[0]

@@ -95,7 +95,7 @@ class PartiallyLinear(Smoother):
         return self.scores(
             lambda: sparse.hstack([own.features, partialled.features], format="csr"),
             own.residual,
-            partialled.kept.sum(),
+            int(partialled.kept.sum()),
         )
 
     def _linear_rows(self, query: Query) -> tuple[sparse.csr_array, Floats]:

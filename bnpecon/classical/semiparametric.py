@@ -1,7 +1,7 @@
 """The options that the semiparametric estimators share, and their checks."""
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,14 @@ import pandas as pd
 from bnpecon.classical.bandwidths import Bandwidth, read_bandwidth
 from bnpecon.classical.engine.kernels import get_kernel
 from bnpecon.classical.engine.local.choice import SEARCH_ROWS
-from bnpecon.classical.engine.local.model import LocalModel
-from bnpecon.classical.engine.sums import Power
+from bnpecon.classical.engine.sums import Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
 from bnpecon.classical.local import collinear_axes
 from bnpecon.classical.series import SeriesRegression, choose_series
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import DataWarning, InputError, check_count, warn
+from bnpecon.core.scores import Linear
 from bnpecon.intake import Sample
 
 RULES = ("cv-ls", "cv-gradient", "aic", "rule-of-thumb", "plug-in")
@@ -83,10 +83,18 @@ def fit_series(
     return smoother
 
 
-def corrected_powers(model: LocalModel, bandwidths: Floats, chosen: Any) -> tuple[Power, ...]:
-    """Return the twin's terms. A bandwidth given at its limit states a model, with no bias."""
-    stated = (bandwidths == np.where(model.continuous, np.inf, 1)) & ~np.array(chosen)
-    return model.corrected_powers(stated | (bandwidths == 0), for_slopes=False)
+def twin_window(regression: KernelRegression) -> tuple[ProductKernel, tuple[Power, ...]]:
+    """Return the kernel and the terms with which this regression corrects its bias."""
+    fit = cast(KernelRegression, regression.corrected()).level
+    return fit.kernel, fit.system.powers
+
+
+def mended(twin: Linear, plain: Callable[[], Linear]) -> Linear:
+    """Let the plain fit stand in where the twin's narrower window holds too little."""
+    if (lost := np.isnan(twin.estimate)).any():
+        other = plain()
+        twin.estimate[lost], twin.loadings[lost] = other.estimate[lost], other.loadings[lost]
+    return twin
 
 
 def bandwidth_profiles(

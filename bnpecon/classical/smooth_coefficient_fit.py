@@ -11,7 +11,8 @@ from bnpecon.classical import kernel_regression_report as report
 from bnpecon.classical.engine.local.loadings import without_missing
 from bnpecon.classical.engine.local.model import LocalModel
 from bnpecon.classical.engine.local.table import Table
-from bnpecon.classical.engine.semiparametric.rounding import thinned
+from bnpecon.classical.engine.search import Criterion
+from bnpecon.classical.engine.semiparametric.rounding import point_of, thinned
 from bnpecon.classical.engine.semiparametric.varying import (
     Answer,
     Products,
@@ -23,11 +24,11 @@ from bnpecon.classical.engine.semiparametric.varying_search import (
     criterion,
     exact_points,
 )
-from bnpecon.classical.engine.sums import Cloud, Power
+from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
 from bnpecon.classical.linear_part import LinearPart
 from bnpecon.classical.local import local_table, with_groups
-from bnpecon.classical.semiparametric import bandwidth_profiles, corrected_powers
+from bnpecon.classical.semiparametric import bandwidth_profiles, mended, twin_window
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import Cells
@@ -86,8 +87,10 @@ class SmoothCoefficient(Smoother):
     def _bandwidths(self) -> Floats:
         return np.array(self.options["bandwidth"])
 
-    def _powers(self, model: LocalModel) -> tuple[Power, ...]:
-        return model.powers
+    @cached_property
+    def _window(self) -> tuple[ProductKernel, tuple[Power, ...]]:
+        model = self.model(self._bandwidths)
+        return model.kernel(self._bandwidths), model.powers
 
     def _rows(self, fineness: tuple[float, float], affordable: float) -> Products:
         kernel = self.model(self._bandwidths).kernel(self._bandwidths)
@@ -95,7 +98,7 @@ class SmoothCoefficient(Smoother):
 
     @cached_property
     def rows(self) -> Products:
-        return self._rows(FINENESS, exact_points(self.linear.used.sum()))
+        return self._rows(FINENESS, exact_points(len(self.table.means) - 1))
 
     @cached_property
     def scored(self) -> Products:
@@ -107,9 +110,10 @@ class SmoothCoefficient(Smoother):
 
     def _fit(self, rows: Products, axis: int | None = None) -> VaryingFit:
         """A local constant has no slopes, so a local line gives them."""
-        model = self.model(self._bandwidths)
-        model = model if axis is None else model._replace(degree=max(model.degree, 1))
-        return VaryingFit(rows, model.kernel(self._bandwidths), self._powers(model))
+        kernel, powers = self._window
+        if axis is not None and len(powers) == 1:
+            powers = self.model(self._bandwidths)._replace(degree=1).powers
+        return VaryingFit(rows, kernel, powers)
 
     @cached_property
     def level(self) -> VaryingFit:
@@ -142,7 +146,7 @@ class SmoothCoefficient(Smoother):
             ones = np.ones(len(targets))
             table = Table(targets, None, ones, ones, ones[None])
             table = thinned(table, self.level.kernel, FINENESS, 0)
-            targets, place = table.cloud, table.at_units(np.arange(len(table.cloud)))[place]
+            targets, place = table.cloud, point_of(table)[place]
         return _Asked(targets, place, dense(rows @ self._scaling), axis)
 
     def _values(self, query: Query, asked: _Asked) -> Answer:
@@ -182,7 +186,7 @@ class SmoothCoefficient(Smoother):
         for name in ("linear", "_plain", "_scaling", "table", "rows", "scored"):
             setattr(twin, name, getattr(self, name))
         twin.uncorrected = self
-        return self if twin.level.powers == self.level.powers else twin
+        return self if self._plain.corrected() is self._plain else twin
 
     @property
     def terms(self) -> dict[str, tuple[str, ...]]:
@@ -199,7 +203,7 @@ class SmoothCoefficient(Smoother):
         errors, determined = self.level.left_out()
         return np.where(determined, self.sample.outcome.values - errors, np.nan)
 
-    def _criterion(self, folds: int | None) -> Any:
+    def _criterion(self, folds: int | None) -> Criterion:
         table = with_groups(self.rows.table, self.sample, folds)
         return criterion(self.model(self._bandwidths), table)
 
@@ -248,14 +252,18 @@ def _merged(asked: _Asked, combine: sparse.csr_array) -> tuple[_Asked, sparse.cs
 
 
 class CorrectedSmoothCoefficient(SmoothCoefficient):
-    """The twin for intervals: the same windows, with the terms that the bias is made of."""
+    """The twin for intervals, which also fits the terms that the bias is made of."""
 
     @cached_property
     def uncorrected(self) -> SmoothCoefficient:
         return SmoothCoefficient(self.sample, self.options)
 
-    def _powers(self, model: LocalModel) -> tuple[Power, ...]:
-        return corrected_powers(model, self._bandwidths, self.options["chosen"])
+    @cached_property
+    def _window(self) -> tuple[ProductKernel, tuple[Power, ...]]:
+        return twin_window(self._plain)
+
+    def linearise(self, query: Query) -> Linear:
+        return mended(super().linearise(query), lambda: self.uncorrected.linearise(query))
 
     @cached_property
     def _scores(self) -> Scores:

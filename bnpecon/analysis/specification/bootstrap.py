@@ -82,7 +82,7 @@ def specification_test(
     with serial_blas():
         residuals = Residuals(alternative, stated)
         units = residuals.by_unit.shape[0]
-        signs = rng.choice([-1.0, 1.0], (draws, units))
+        signs = np.where(rng.random((draws, units)) < 0.5, -1.0, 1.0)
         found = directions(alternative, stated, residuals.points, residuals.mass)
         scores = [each for way in found if (each := residuals.score(way, signs)) is not None]
     if not scores:

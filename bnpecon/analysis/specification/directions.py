@@ -81,4 +81,5 @@ def directions(fit: Model, null: Model, points: Points, mass: Floats) -> Iterato
                 kernel, nodes.cloud, nodes.cloud, constant, np.ones((size, 1))
             )
             each = (factors[:, [k]].toarray()[:, 0] for k in range(factors.shape[1]))
-            yield Direction([scale_rows(members, values) for values in each], weights)
+            centred = (x - np.average(x, weights=mass) if term else x for x in each)
+            yield Direction([scale_rows(members, values) for values in centred], weights)

@@ -6,6 +6,7 @@ coefficients are Robinson's, with the additive fit as the smoother.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -35,14 +36,16 @@ _RIDGE = 1e-10
 class Component:
     """One variable's smoother, with many untied rows moved to the nodes of a lattice.
 
-    `powers` is empty for a variable that is left out.
+    The lattice suits a bandwidth of `resolution`. With no `powers`, the variable is left out.
     """
 
-    def __init__(self, table: Table, kernel: ProductKernel, powers: tuple[Power, ...]) -> None:
+    def __init__(
+        self, table: Table, kernel: ProductKernel, powers: tuple[Power, ...], resolution: float
+    ) -> None:
         self.kernel, self.powers, self.table = kernel, powers, table
         self.offsets: Floats | None = None
         if len(table.cloud) > _EXACT_POINTS and (1,) in powers:
-            reach = np.minimum(kernel.bandwidths, table.scales)
+            reach = np.minimum(resolution, table.scales)
             for fineness in (8, 4, 2):
                 self.table = table.rounded(steady_steps(table, reach / fineness))
                 if len(self.table.cloud) <= _USUAL_POINTS:
@@ -148,19 +151,30 @@ class Backfit:
         loadings[:, self.spans[number]] += weights
         return loadings
 
-    def partial_residuals(self) -> list[Floats]:
-        """Return, for each component, the rows' outcomes less the rest of the fit."""
-        parts = zip(self.components, self.spans, self.drifts(), strict=True)
-        return [
-            self.residual + self.multiples[span][point_of(each.table)] + drift
-            for each, span, drift in parts
-        ]
+    def partial_table(self, number: int) -> Table:
+        """Return a component's table, with what the rest of the fit leaves as the outcome."""
+        table = self.components[number].table
+        rest = self.residual + table.at_units(self.multiples[self.spans[number]])
+        return replace(table, means=rest[None])
 
     @cached_property
-    def leverage(self) -> Floats:
-        """The weight of one of each row's observations in its own fitted value."""
-        symmetric = (self.operator + self.operator.T) / 2
-        return quadratic_forms(self.features, symmetric) * self.components[0].table.single
+    def own(self) -> tuple[Floats, Floats]:
+        """Each row's residual, and the weight of one of its observations in its own fit.
+
+        A curve passes through an isolated row, but centring then moves it off. That shift says
+        nothing of the row, and is taken out of both.
+        """
+        single, total = self.components[0].table.single, 1.0
+        shifts, pulls = np.zeros((2, len(single)))
+        for number, each in enumerate(self.components):
+            share = each.table.at_units(np.diag(each.weights)) * single
+            odds = share / np.maximum(1 - share, 1e-12)
+            shift = self.through_totals(number, each.centring[None])[0]
+            shifts += odds * (shift @ self.moments)
+            pulls += odds * (self.features @ shift)
+            total += odds
+        forms = quadratic_forms(self.features, (self.operator + self.operator.T) / 2)
+        return self.residual - shifts / total, (forms + pulls / total) * single
 
     @cached_property
     def freedom(self) -> Floats:

@@ -19,7 +19,7 @@ from bnpecon.core.jit import vectorised
 
 # A row whose leverage is this close to one cannot be predicted from the others.
 _LOST = 1e-6
-_MOST_GROUP_SUMS = 2**21
+_MOST_PAIRS = 2500
 _FEWEST_GROUPS = 10
 
 
@@ -32,11 +32,11 @@ class Products:
     def __init__(self, table: Table) -> None:
         self.table, self.width = table, len(table.means) - 1
         self.covariates = np.ascontiguousarray(table.means[1:].T)
-        self.point = np.require(point_of(table), np.int64, "CW")
+        self.point = np.require(point_of(table), np.int64, ["C", "W"])
 
     def _summed(self, index: Ints, size: int) -> Floats:
         sums = np.zeros((size, self.width * (self.width + 3) // 2))
-        weight = np.require(self.table.weight, np.float64, "CW")
+        weight = np.require(self.table.weight, np.float64, ["C", "W"])
         _add_products(index, weight, self.table.means[0], self.covariates, sums)
         return np.ascontiguousarray(sums.T)
 
@@ -46,19 +46,23 @@ class Products:
         return self._summed(self.point, len(self.table.cloud))
 
     @cached_property
-    def by_group(self) -> tuple[Cloud, Floats, Ints]:
-        """The pairs of point and group, the products at each, and each row's pair.
+    def by_group(self) -> tuple[Cloud, Floats]:
+        """The pairs of point and group, and the products at each.
 
         Where the pairs would be too many, groups leave in batches, each of them whole.
         """
         assert self.table.group is not None
         pairs = Cells.of([self.point, self.table.group])
-        if len(pairs) > (room := _MOST_GROUP_SUMS // (3 * len(self.columns))):
-            batches = max(room // len(self.table.cloud), _FEWEST_GROUPS)
+        if len(pairs) > _MOST_PAIRS:
+            batches = max(_MOST_PAIRS // len(self.table.cloud), _FEWEST_GROUPS)
             pairs = Cells.of([self.point, self.table.group % batches])
-        index = np.require(pairs.index, np.int64, "CW")
+        index = np.require(pairs.index, np.int64, ["C", "W"])
         cloud = self.table.cloud.take(pairs.columns[0]).joined(pairs.columns[1])
-        return cloud, self._summed(index, len(pairs)), index
+        return cloud, self._summed(index, len(pairs))
+
+    @cached_property
+    def outcome_squares(self) -> float:
+        return float(self.table.weight @ self.table.means[0] ** 2)
 
 
 class Answer(NamedTuple):
@@ -123,10 +127,10 @@ class VaryingFit:
     def own(self) -> tuple[Floats, Floats]:
         """Each row's residual, and the leverage of one of its observations."""
         rows, table = self.rows, self.rows.table
-        coefficients, inverse, _ = self._solve(self._sums(table.cloud))
-        parts = (np.ascontiguousarray(x[:, :, : rows.width]) for x in (coefficients, inverse))
+        solved = self._solve(self._sums(table.cloud))[:2]
+        beta, inverse = (np.ascontiguousarray(x[:, :, : rows.width]) for x in solved)
         fitted, forms = np.empty((2, len(rows.point)))
-        _at_rows(rows.point, rows.covariates, *parts, fitted, forms)
+        _at_rows(rows.point, rows.covariates, beta, inverse, fitted, forms)
         return table.means[0] - fitted, forms * table.single
 
     def left_out(self) -> tuple[Floats, Bools]:
@@ -137,19 +141,22 @@ class VaryingFit:
         inflated = residual / np.where(determined, 1 - leverage, 1.0)
         return np.where(determined, inflated, self.rows.table.means[0]), determined
 
-    def groups_left_out(self) -> Floats:
-        """Return each row's error when its whole group leaves."""
+    def _squares_without_groups(self) -> float:
+        """The weighted squared errors when each group leaves, from the products alone."""
         rows, moments = self.rows, self.system.moments.joined()
-        pairs, columns, index = rows.by_group
+        pairs, columns = rows.by_group
         sums = kernel_sums(self.kernel.joined(APART), pairs, columns, pairs, moments)
-        coefficients = self.system.solve(sums, self.least_mass).coefficients[:, 0, : rows.width]
-        return rows.table.means[0] - np.einsum("ij,ij->i", rows.covariates, coefficients[index])
+        beta = self.system.solve(sums, self.least_mass).coefficients[:, 0, : rows.width].T
+        a, b = np.triu_indices(rows.width)
+        multiples = np.vstack([beta[a] * beta[b] * (1 + (a != b))[:, None], -2 * beta])
+        return rows.outcome_squares + float(np.vdot(multiples, columns))
 
     def cross_validation(self) -> float:
         """Return the weighted mean squared error in predicting what is left out."""
         table = self.rows.table
-        errors = self.left_out()[0] if table.group is None else self.groups_left_out()
-        return float((errors * errors) @ table.weight / table.weight.sum())
+        if table.group is None:
+            return float(self.left_out()[0] ** 2 @ table.weight / table.weight.sum())
+        return self._squares_without_groups() / float(table.weight.sum())
 
     def loadings(self, targets: Cloud, factors: Floats, combine: sparse.csr_array | None) -> Floats:
         """Return (outputs x points * covariates): the weight of each covariate's score at each
