@@ -19,18 +19,22 @@ from bnpecon.classical.engine.local.loadings import (
     without_missing,
 )
 from bnpecon.classical.engine.local.model import LocalModel
+from bnpecon.classical.engine.local.scores import PointScores
 from bnpecon.classical.engine.local.table import Table, gather
-from bnpecon.classical.engine.sums import Cloud, Power
+from bnpecon.classical.engine.sums import Cloud
 from bnpecon.classical.local import local_model, local_table, with_groups
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
-from bnpecon.core.cells import indicator
 from bnpecon.core.errors import InputError, check_memory
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 
 _LEFT_OUT = "have too little data near them, and are left out of the average"
 _LOWERED = "had a singular local fit, and use a lower degree"
+_NARROWING = 0.8
+# About how much wider the best window for a slope is than that for the mean.
+_MEAN_TO_SLOPE = 1.5
+_MOST_FOR_CUBICS = 4
 
 
 class KernelRegression(Smoother):
@@ -97,20 +101,17 @@ class KernelRegression(Smoother):
     def _scored(self) -> Table:
         return self._rounded[0]
 
-    def _features(self) -> sparse.csr_array:
+    def _point_scores(self, residuals: Floats, leverage: Floats | None = None) -> Scores:
         cell, size = self._scored.cell, len(self._scored.cloud)
-        return indicator(np.arange(size) if cell is None else cell, size)
-
-    def _gram(self, squares: Floats | None) -> sparse.csr_array:
-        cell, size = self._scored.cell, len(self._scored.cloud)
-        totals = squares if cell is None else np.bincount(cell, squares, size)
-        return sparse.diags_array(totals, format="csr")
+        # Only the residuals are wanted here, as the option ``se`` makes them.
+        adjusted = self.scores(np.empty(0), residuals, leverage=leverage).residual
+        places = np.arange(size) if cell is None else cell
+        return PointScores(self.sample.design, places, size, adjusted)
 
     @cached_property
     def _scores(self) -> Scores:
-        residuals = self.table.means[0] - self.fitted
         leverage = self.table.leverages(self.level.own.leverage)
-        return self.scores(self._features, residuals, leverage=leverage, gram=self._gram)
+        return self._point_scores(self.table.means[0] - self.fitted, leverage)
 
     @property
     def points_per_block(self) -> int:  # type: ignore[override]
@@ -174,8 +175,11 @@ class KernelRegression(Smoother):
     def corrected(self) -> Smoother:
         twin = CorrectedKernelRegression(self.sample, self.options)
         twin.plain = self
-        separate = self.options["derivative_bandwidth"] is not None
-        same = not separate and twin.level.system.powers == self.level.system.powers
+        pairs = (twin.level, self.level), (twin.slope, self.slope)
+        same = all(
+            a.system.powers == b.system.powers and a.kernel.radii == b.kernel.radii
+            for a, b in pairs
+        )
         return self if same else twin
 
     @cached_property
@@ -185,12 +189,13 @@ class KernelRegression(Smoother):
         score = float(np.einsum("i,i,i", errors, errors, weight) / weight.sum())
         if self.sample.design.cluster is None:
             return score
-        # What leaving out clusters adds is found on the rounded rows, if there are bins.
-        alone, together = (
-            cross_validation(LocalFit(table, level.kernel, level.system.powers))
-            for table in (self._scored, with_groups(self._scored, self.sample).merged())
+        kernel, powers, scored = level.kernel, level.system.powers, self._scored
+        together = LocalFit(with_groups(scored, self.sample).merged(), kernel, powers)
+        # With bins, the rounded rows tell only what leaving out clusters adds.
+        alone = (
+            score if scored is self.table else cross_validation(LocalFit(scored, kernel, powers))
         )
-        return together + (score - alone)
+        return cross_validation(together) + (score - alone)
 
     @cached_property
     def r_squared(self) -> float:
@@ -230,9 +235,10 @@ class KernelRegression(Smoother):
 
 
 class CorrectedKernelRegression(KernelRegression):
-    """The twin for intervals: the same windows, with the terms that the bias is made of.
+    """The twin for intervals, which also fits the terms that the bias is made of.
 
-    That is robust bias correction (Calonico, Cattaneo and Farrell) with equal bandwidths.
+    That is robust bias correction (Calonico, Cattaneo and Farrell). Cross-validation picks its
+    widest windows in just the samples that hide the curve's bends, so the twin's are narrower.
     """
 
     @cached_property
@@ -243,17 +249,29 @@ class CorrectedKernelRegression(KernelRegression):
     def table(self) -> Table:
         return self.plain.table
 
-    def _powers(self, model: LocalModel, option: str) -> tuple[Power, ...]:
-        # A bandwidth that the user set to its limit states a model, which has no bias.
-        bandwidths = np.array(self.options[option])
-        at_limit = bandwidths == np.where(model.continuous, np.inf, 1)
-        stated = at_limit & ~np.array(self.options["chosen"])
-        for_slopes = option == "derivative_bandwidth" or self.options["rule"] == "cv-gradient"
-        return model.corrected_powers(stated | (bandwidths == 0), for_slopes)
+    @cached_property
+    def level(self) -> LocalFit:
+        return self._corrected(self.plain.level, _NARROWING, for_slopes=False)
 
-    def _fit(self, option: str) -> LocalFit:
-        fit = self.plain.level if option == "bandwidth" else self.plain.slope
-        return fit.with_powers(self._powers(self.model(np.array(self.options[option])), option))
+    @cached_property
+    def slope(self) -> LocalFit:
+        """One degree more, or the bias of an average slope would outgrow its standard error."""
+        if sum(variable.is_continuous for variable in self.sample.smooth) > _MOST_FOR_CUBICS:
+            return self._corrected(self.plain.slope, _NARROWING, for_slopes=False)
+        tuned = self.plain.slope is not self.plain.level or self.options["rule"] == "cv-gradient"
+        factor = _NARROWING if tuned else _NARROWING * _MEAN_TO_SLOPE
+        return self._corrected(self.plain.slope, factor, for_slopes=True)
+
+    def _corrected(self, fit: LocalFit, factor: float, for_slopes: bool) -> LocalFit:
+        bandwidths = np.array(fit.kernel.bandwidths)
+        model = self.model(bandwidths)
+        # A bandwidth that the user set to its limit states a model, which has no bias.
+        at_limit = bandwidths == np.where(model.continuous, np.inf, 1)
+        unbiased = (at_limit & ~np.array(self.options["chosen"])) | (bandwidths == 0)
+        least = model._replace(degree=model.order + for_slopes).least_bandwidths(self.table)
+        scaled = np.maximum(factor * bandwidths, np.minimum(least, bandwidths))
+        kernel = model.kernel(np.where(model.continuous, scaled, bandwidths))
+        return fit.varied(kernel, model.corrected_powers(unbiased, for_slopes))
 
     @cached_property
     def _rounded(self) -> tuple[Table, Floats]:
@@ -261,4 +279,20 @@ class CorrectedKernelRegression(KernelRegression):
 
     @cached_property
     def _scores(self) -> Scores:
-        return self.scores(self._features, self.plain.left_out_errors, gram=self._gram)
+        return self._point_scores(self.plain.left_out_errors)
+
+    def estimate(self, query: Query) -> Floats:
+        values = super().estimate(query)
+        lost = np.isnan(values)
+        return np.where(lost, self.plain.estimate(query), values) if lost.any() else values
+
+    def linearise(self, query: Query) -> Linear:
+        """Where the narrower window holds too little, the plain fit stands in."""
+        linear = super().linearise(query)
+        if (lost := np.isnan(linear.estimate)).any():
+            plain = self.plain.linearise(query)
+            linear.estimate[lost], linear.loadings[lost] = (
+                plain.estimate[lost],
+                plain.loadings[lost],
+            )
+        return linear

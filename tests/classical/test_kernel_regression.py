@@ -195,11 +195,18 @@ def test_intervals_are_centred_on_the_next_degree_with_unpooled_groups():
     data = simulate(300)
     at = data[:6][["x"]]
     table = bnp.predict(fit_at(data, {"x": 0.4}), at)
-    quadratic = Oracle(data, {"x": 0.4}, degree=2)
+    quadratic = Oracle(data, {"x": 0.8 * 0.4}, degree=2)
     np.testing.assert_allclose((table.lower + table.upper) / 2, quadratic.rows(at) @ quadratic.y)
     means = data.groupby("group", observed=True)["y"].mean()
     table = bnp.predict(fit_at(data, {"group": 0.5}), {"group": means.index})
     np.testing.assert_allclose((table.lower + table.upper) / 2, means)
+
+
+def test_the_interval_of_an_average_slope_is_free_of_the_smoothing_bias():
+    x = np.random.default_rng(0).normal(size=3000).round(2)
+    truth, data = np.mean(2 * np.cos(2 * x)), pd.DataFrame({"x": x, "y": np.sin(2 * x)})
+    (effect,) = bnp.effects(fit_at(data, {"x": 0.15})).itertuples()
+    assert abs((effect.lower + effect.upper) / 2 - truth) < abs(effect.estimate - truth) / 3
 
 
 def test_threads_do_not_change_the_result():

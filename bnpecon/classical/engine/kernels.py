@@ -55,7 +55,7 @@ class Kernel(NamedTuple):
         return self._apply(u, slope=True)
 
     def _apply(self, u: ArrayLike, slope: bool) -> Floats:
-        flat = np.require(np.ravel(u), np.float64, "CW")
+        flat = np.require(np.ravel(u), np.float64, ("C", "W"))
         values = np.full(flat.size, self.height / self.reach if slope else self.height)
         multiply = multiply_by_slope if slope else multiply_by_shape
         multiply(self.code, flat, 1 / self.reach, values, flat.size)

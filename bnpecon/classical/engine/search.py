@@ -299,4 +299,5 @@ def _scatter(count: int, size: int) -> Floats:
     ratio = 2.0
     for _ in range(30):
         ratio = (1 + ratio) ** (1 / (size + 1))
-    return (0.5 + np.arange(1, count + 1)[:, None] * ratio ** -np.arange(1.0, size + 1)) % 1
+    steps = ratio ** -np.arange(1.0, size + 1)
+    return np.asarray((0.5 + np.arange(1, count + 1)[:, None] * steps) % 1, np.float64)

@@ -43,7 +43,7 @@ def local_fit(table: Table, kernel: ProductKernel, powers: tuple[Power, ...]) ->
     """Return the exact fit where that is quick, and else the binned one if it is quicker."""
     exact = LocalFit(table, kernel, powers)
     work = effort(kernel, table.cloud, table.cloud, exact.system.moments)
-    fineness = (20 if kernel.shape.smoothness > 1 else 60, 3 + 3 * max(1, *map(sum, powers)))
+    fineness = (20 if kernel.shape.smoothness > 1 else 60, 6 if max(map(sum, powers)) < 2 else 12)
     if work < _CHEAP or not (steps := mesh_steps(table, kernel, fineness)).any():
         return exact
     mesh = Mesh(table.cloud, table.origins(steps), steps)
@@ -73,8 +73,8 @@ class BinnedFit(LocalFit):
         self.mesh, self.crowd, self.exact = mesh, crowd, LocalFit(table, kernel, powers)
         self.columns = mesh.spread(table.point_totals) if columns is None else columns
 
-    def with_powers(self, powers: tuple[Power, ...]) -> "BinnedFit":
-        return BinnedFit(self.table, self.kernel, powers, self.mesh, self.crowd, self.columns)
+    def varied(self, kernel: ProductKernel, powers: tuple[Power, ...]) -> "BinnedFit":
+        return BinnedFit(self.table, kernel, powers, self.mesh, self.crowd, self.columns)
 
     def rounded(self) -> tuple[Table, Floats]:
         """Return the table on a coarser lattice, which does for standard errors, and its steps.
@@ -119,7 +119,7 @@ class BinnedFit(LocalFit):
         values, leverage, lowered = self._where_dense(mesh.nodes, axis)
         carried = mesh.interpolate(np.vstack([leverage, values]))
         if lowered.any():
-            lowered = mesh.interpolate(lowered[None] * 1.0)[0] > 0.5
+            lowered = mesh.interpolate(lowered[None].astype(np.float64))[0] > 0.5
         else:
             lowered = np.zeros(len(targets), dtype=np.bool_)
         return self._mended(Reading(carried[1:], carried[0], lowered), targets, axis)

@@ -26,7 +26,7 @@ SEARCH_ROWS = 4000
 """By default, the most rows searched where only all-pairs sums will do."""
 
 _FORMULAS = {"rule-of-thumb": rule_of_thumb, "plug-in": plug_in, "lpoly": lpoly}
-_SLOW = 1e8
+_PAIR = 8  # nanoseconds
 _PROFILE = 31
 
 
@@ -42,7 +42,7 @@ def searched_part(model: LocalModel, table: Table, search_rows: int | None) -> t
     if search_rows is None or len(table.cloud) <= search_rows:
         return table, 1.0
     usual = pilot_bandwidths(model, table)
-    if coarse_steps(model, table).any() or model.cost(table, usual) < _SLOW:
+    if coarse_steps(model, table).any() or model.cost(table, usual) < _PAIR * search_rows**2:
         return table, 1.0
     return subsample(table.merged(), search_rows)
 

@@ -13,9 +13,9 @@ from bnpecon.core.cells import Cells
 def cross_validation(fit: LocalFit) -> float:
     """Return the weighted mean squared error in predicting observations that are left out."""
     table, (errors, inflation) = fit.table, fit.left_out()
-    squares = ((errors * errors) @ table.weight).sum()
+    squares = float(((errors * errors) @ table.weight).sum())
     if table.scatter is not None:
-        squares += table.scatter @ (inflation * inflation)
+        squares += float(table.scatter @ (inflation * inflation))
     return float(squares / table.weight.sum())
 
 
@@ -28,7 +28,7 @@ def corrected_aic(fit: LocalFit) -> float:
     residuals = table.means - np.nan_to_num(table.at_units(fit.own.values))
     squares = ((residuals * residuals) @ table.weight).sum()
     squares += 0 if table.scatter is None else table.scatter.sum()
-    leverage = table.leverages(fit.own.leverage) @ table.weight / total
+    leverage = float(table.leverages(fit.own.leverage) @ table.weight / total)
     room = 1 - leverage - 2 / table.observations
     return math.log(max(squares / total, 1e-300)) + (1 + leverage) / room if room > 0 else math.inf
 

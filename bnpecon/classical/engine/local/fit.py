@@ -58,9 +58,9 @@ class LocalFit:
         self.system: LocalSystem = local_system(powers, len(table.means))
         self.least_mass = NEAR * table.typical
 
-    def with_powers(self, powers: tuple[Power, ...]) -> "LocalFit":
-        """Return the fit of another polynomial in the same windows."""
-        return LocalFit(self.table, self.kernel, powers)
+    def varied(self, kernel: ProductKernel, powers: tuple[Power, ...]) -> "LocalFit":
+        """Return the fit of another polynomial, in windows of about the same size."""
+        return LocalFit(self.table, kernel, powers)
 
     @property
     def sources(self) -> tuple[Cloud, Floats]:

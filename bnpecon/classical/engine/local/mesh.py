@@ -34,7 +34,7 @@ class Mesh(Lattice):
         self.nodes, self._around = self.place(nodes), nodes.index.reshape(len(self.cells), -1)
         self._shares = reduce(np.kron, [_LAGRANGE] * len(self.offsets))
         self._layout = (
-            np.require(self.cells.index, np.int64, "CW"),
+            np.require(self.cells.index, np.int64, ("C", "W")),
             self.offsets[0],
             self.offsets[-1],
         )
@@ -45,7 +45,7 @@ class Mesh(Lattice):
 
         def share(column: Floats) -> Floats:
             moments = np.zeros(self._around.shape)
-            _add_moments(*self._layout, np.require(column, np.float64, "CW"), moments)
+            _add_moments(*self._layout, np.require(column, np.float64, ("C", "W")), moments)
             return np.bincount(self._around.ravel(), (moments @ self._shares).ravel())
 
         return np.array(list(self._map(share, columns)))

@@ -70,9 +70,10 @@ class LocalModel(NamedTuple):
     def cost(self, table: Table, bandwidths: Floats) -> float:
         """Return about how many nanoseconds an exact cross-validation score takes."""
         kernel, moments = self.kernel(bandwidths), local_system(self.powers).moments
-        solved = len(table.cloud) if table.group is None else 2 * len(table.weight)
         work = effort(kernel, table.cloud, table.cloud, moments)
-        return work + 7 * len(moments.pairs) * solved + 10 * len(table.weight)
+        solving = 7 * len(moments.pairs)
+        per_unit = 10 if table.group is None else 200 + 2 * solving
+        return work + solving * len(table.cloud) + per_unit * len(table.weight)
 
     def least_bandwidths(self, table: Table) -> Floats:
         """Return the bandwidths at which a typical value just keeps the neighbours it needs."""

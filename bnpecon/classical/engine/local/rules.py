@@ -174,7 +174,7 @@ def plug_in(model: LocalModel, table: Table) -> Floats:
     pure = [terms.get(tuple(row), 0 * pilot.net) for row in order * np.eye(count, dtype=int)]
     curvatures = region.mean((math.factorial(order) * np.array(pure)) ** 2)
     # 2 tr H - tr H'H, which the residuals lose, is about 1.25 tr H.
-    spent = 1.25 * solution.inverse[:, 0, 0] @ table.weight + len(region.categories) - 1
+    spent = 1.25 * float(solution.inverse[:, 0, 0] @ table.weight) + len(region.categories) - 1
     residual = region.squares(pilot.net - terms[curved.powers[0]])
     enough = spent < table.observations / 2
     return region.optimum(

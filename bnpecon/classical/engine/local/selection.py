@@ -28,6 +28,7 @@ Score = Callable[[LocalFit], float]
 _INSTANT, _QUICK, _AFFORDABLE = 6e5, 3e6, 4e7
 _COARSE_POINTS = 400
 _SMALL = 500
+_SAME_VALLEY = 0.3
 
 
 def pilot_bandwidths(model: LocalModel, table: Table) -> Floats:
@@ -80,24 +81,29 @@ class Search:
         # Observations of unequal weight at one point leave it unequally.
         alike = table.group is not None or table.evenly_weighted
         self.table = self.merged if alike else table
+        self._groups = table.group
+        self._ungrouped = self.table if table.group is None else replace(table, group=None)
         self.least = model.least_bandwidths(table)
         self.rough = model.shape.smoothness < 2
 
     def run(self) -> Floats:
+        """Return all the bandwidths."""
         model, merged = self.model, self.merged
         usual = np.where(self.free, pilot_bandwidths(model, merged), self.given)
         cost, steps = model.cost(merged, usual), coarse_steps(model, merged)
-        if (
-            cost < _INSTANT
-            or len(merged.weight) <= _SMALL
-            or (self.free.sum() == 1 and cost < _QUICK)
-        ):
+        if cost < _INSTANT or len(merged.weight) <= _SMALL / 2:
             found = self._global(merged)
             return found if merged is self.table else self._polish(found)
-        if steps.any():
-            return self._polish(self._on_lattice(steps))
-        if cost < _QUICK:
-            return self._polish(self._global(merged))
+        if merged.group is not None:
+            # Leaving groups out costs more, and most often moves the answer little.
+            plain = Search(model, self._ungrouped, self.given, self.score)
+            if steps.any() or model.cost(plain.merged, usual) < _QUICK:
+                start = plain._roughly(steps)
+                found = self._polish(start)
+                if np.isclose(found, start, _SAME_VALLEY, 0)[model.continuous].all():
+                    return found
+        if steps.any() or cost < _QUICK:
+            return self._polish(self._roughly(steps))
         part, share = subsample(merged, _COARSE_POINTS)
         found = np.where(self.free, rescaled(model, merged, self._global(part), share), self.given)
         return self._refine(self._exact(self.table), found, step=0.2, escape=share < 1)
@@ -109,23 +115,31 @@ class Search:
         """
         model, table = self.model, self.table
         steps = mesh_steps(table, model.kernel(bandwidths), (12, 4))
-        quick = _AFFORDABLE if self.rough or table.group is not None else _QUICK
+        quick = _AFFORDABLE if self.rough else _QUICK
         if not steps.any() or model.cost(table, bandwidths) < quick:
             return self._exact(table), True
-        if table.group is not None:
-            return self._exact(table.rounded(steps).merged()), False
-        mesh = Mesh(table.cloud, table.origins(steps), steps)
-        columns = mesh.spread(table.point_totals)
-        return (
-            lambda h: self.score(BinnedFit(table, model.kernel(h), model.powers, mesh, 4, columns)),
-            False,
-        )
+        rows = self._ungrouped
+        mesh = Mesh(rows.cloud, rows.origins(steps), steps)
+        columns = mesh.spread(rows.point_totals)
+
+        def binned(h: Floats) -> float:
+            return self.score(BinnedFit(rows, model.kernel(h), model.powers, mesh, 4, columns))
+
+        if table.group is None:
+            return binned, False
+        # Rounding errs alike with and without groups, so it tells well what they add.
+        rounded = rows.rounded(2 * steps)
+        alone = self._exact(rounded.merged())
+        together = self._exact(replace(rounded, group=self._groups).merged())
+        return lambda h: binned(h) + together(h) - alone(h), False
 
     def _exact(self, table: Table) -> Criterion:
         return lambda bandwidths: self.score(self.model.fit(table, bandwidths))
 
-    def _on_lattice(self, steps: Floats) -> Floats:
+    def _roughly(self, steps: Floats) -> Floats:
         """Search rounded data, more finely where the answer is no wider than a step."""
+        if not steps.any():
+            return self._global(self.merged)
         while True:
             coarse = self.merged.rounded(steps).merged()
             found = self._global(coarse, steps)
@@ -138,7 +152,7 @@ class Search:
         criterion, exact = self.criterion_near(found)
         # Ripples fade as the points grow many, which is also when combing them grows slow.
         budget = _INSTANT if self.model.shape.smoothness else _AFFORDABLE
-        comb = self.model.cost(self.table, found) < budget
+        comb = self.model.cost(self.table, found) < budget * (3 if self.free.sum() == 1 else 1)
         better = self._refine(criterion, found, rough=self.rough and exact, comb=comb)
         if exact or (better >= found / 2)[self.model.continuous].all():
             return better

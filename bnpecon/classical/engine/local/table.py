@@ -134,7 +134,7 @@ class Table:
         return np.array(scales)
 
     def leverages(self, per_weight: Floats) -> Floats:
-        """Return each observation's weight in its own fit, from that of a unit weight at a point."""
+        """Return each observation's weight in its own fit, from that of a unit of weight."""
         values = self.at_units(per_weight)
         return values if self.unweighted else values * self.single
 
@@ -188,6 +188,7 @@ class Table:
     def take(self, units: Ints) -> "Table":
         """Return some of the units."""
         cloud = self.cloud.take(units if self.cell is None else self.cell[units])
-        scatter, group = (None if x is None else x[units] for x in (self.scatter, self.group))
+        scatter = None if self.scatter is None else self.scatter[units]
+        group = None if self.group is None else self.group[units]
         parts = self.weight[units], self.single[units], self.means[:, units]
         return Table(cloud, None, *parts, scatter, group)

@@ -18,7 +18,7 @@ class Cloud:
     """
 
     def __init__(self, coordinates: ArrayLike, scattered: bool = False) -> None:
-        self.coordinates: Floats = np.require(coordinates, np.float64, "CW")
+        self.coordinates: Floats = np.require(coordinates, np.float64, ("C", "W"))
         self.scattered = scattered
         self._sorted: dict[int, tuple[Ints, Floats]] = {}
 

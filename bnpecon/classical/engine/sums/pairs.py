@@ -95,7 +95,7 @@ def polynomial_weights(
     plan = moments_of(tuple((power, 0) for power in powers))
     weights = np.zeros((len(targets), len(sources)))
     shared = (*kernel.packed, sources.coordinates, targets.coordinates, *plan[1:4])
-    factors, step = np.require(factors, np.float64, "CW"), max(1, 2**21 // len(sources))
+    factors, step = np.require(factors, np.float64, ("C", "W")), max(1, 2**21 // len(sources))
     parallel_map(
         lambda start: _add_weights(
             *shared, factors, start, min(start + step, len(targets)), weights
