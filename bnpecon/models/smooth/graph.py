@@ -109,7 +109,10 @@ def regression_graph(
         else:
             etas = pm.InverseGamma("eta", shapes, scales, dims="smooth")
         variance_scale = problem.variance_scale * units.unit**2
-        variance = pm.InverseGamma("variance", problem.variance_shape, variance_scale)
+        transform = _scaled_log(typical[-1] * units.unit**2, np.sqrt(2 / (problem.count + 2)))
+        variance = pm.InverseGamma(
+            "variance", problem.variance_shape, variance_scale, default_transform=transform
+        )
         sigma = pm.Deterministic("sigma", pt.sqrt(variance))
 
         size, count = len(units.scale), len(terms.curves)
@@ -133,6 +136,30 @@ def regression_graph(
             pm.Deterministic("coefficient", values[terms.points :], dims="term")
         _likelihood(terms, units, theta, sigma, root, target)
     return model
+
+
+def _scaled_log(typical: float, spread: float) -> Any:
+    """The transform log(v / typical) / spread.
+
+    The log of the noise variance is known far better than the other coordinates. Left unscaled, it
+    would keep NUTS's steps tiny until the mass matrix had adapted.
+    """
+    import pytensor.tensor as pt
+    from pymc.logprob.transforms import Transform
+
+    class ScaledLog(Transform):
+        name = "scaled_log"
+
+        def forward(self, value: Any, *inputs: Any) -> Any:
+            return pt.log(value / typical) / spread
+
+        def backward(self, value: Any, *inputs: Any) -> Any:
+            return typical * pt.exp(spread * value)
+
+        def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+            return np.log(typical * spread) + spread * value
+
+    return ScaledLog()
 
 
 def _likelihood(

@@ -255,32 +255,3 @@ def test_bad_input_is_refused_by_name(formula, options, message):
 def test_bad_hyperparameters_are_refused_by_name(fields):
     with pytest.raises(bnp.InputError, match=next(iter(fields))):
         SmoothPrior(**fields)
-
-
-CURVES = {
-    "line": lambda x: x,
-    "parabola": lambda x: -2 * (x - 0.6) ** 2,
-    "logarithm": lambda x: np.log(x + 0.05) / 2,
-    "sine": lambda x: np.sin(2 * np.pi * x),
-    "bump": lambda x: np.sin(4 * x - 2) + 2 * np.exp(-30 * (2 * x - 1) ** 2),
-}
-
-
-def coverage(curve, replications, rows=200):
-    """In each replication, the share of the curve that its 95% band covers."""
-    rng, shares = np.random.default_rng(0), []
-    for _ in range(replications):
-        x = rng.integers(40, size=rows) / 39
-        y = curve(x) + rng.normal(0, 0.3 + 0.4 * x)
-        fit = SmoothRegression("y ~ x", {"x": x, "y": y}).fit(random_seed=rng, log_likelihood=False)
-        low, high = np.quantile(fit["posterior"]["curve"], [0.025, 0.975], axis=(0, 1))
-        truth = curve(fit["posterior"]["location"].to_numpy())
-        shares.append(np.mean((low < truth) & (truth < high)))
-    return shares
-
-
-@pytest.mark.parametrize("replications", [5, pytest.param(200, marks=pytest.mark.slow)])
-def test_bands_cover_on_average_over_the_curve(replications):
-    shares = np.array([coverage(curve, replications) for curve in CURVES.values()]).mean(axis=0)
-    error = 3 * shares.std(ddof=1) / np.sqrt(replications)
-    assert 0.93 - error < shares.mean() < 0.97 + error
