@@ -93,7 +93,7 @@ class Standardised:
     def point_masses(self) -> list[str]:
         """A sentence on each point mass but one of top-coded rows."""
         sample = self.sample
-        limits = [] if sample.censored is None else sample.outcome.values[sample.censored]
+        limits = np.zeros(0) if sample.censored is None else sample.outcome.values[sample.censored]
         return [
             describe_point_mass(
                 variable.name, margin.values[i], margin.power[i] / margin.power.sum()

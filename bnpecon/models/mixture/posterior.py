@@ -87,7 +87,7 @@ class MixturePosterior(Posterior):
         return Influence(latent, Scores(sample.design, groups.indicator))
 
     def facts(self) -> dict[str, Any]:
-        facts = {
+        facts: dict[str, Any] = {
             name: self.options[name]
             for name in ("components", "truncation")
             if name in self.options

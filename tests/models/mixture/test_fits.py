@@ -16,9 +16,11 @@ slow = pytest.mark.slow
 MODELS = [FiniteMixture, DirichletMixture]
 HAND_WRITTEN = ("collapsed", "gibbs")
 # The bundled men's density at 2, 2.5, 3, 3.5 and 4 under the paper's prior: means and deviations.
+# The values come from an independent prototype, but for the Dirichlet mixture's deviation at 3.5.
+# That gave .0190; 40,000 draws give .01806 ± .00009, and 12,000 tempered ones .0181 ± .0002.
 REFERENCE = {
     FiniteMixture: [[0.0722, 0.3327, 0.7562, 0.6520, 0.1325], [47, 105, 152, 179, 71]],
-    DirichletMixture: [[0.0707, 0.3335, 0.7569, 0.6527, 0.1324], [47, 108, 154, 190, 71]],
+    DirichletMixture: [[0.0707, 0.3335, 0.7569, 0.6527, 0.1324], [47, 108, 154, 181, 71]],
 }
 
 
@@ -96,13 +98,17 @@ def test_a_prior_by_component_keeps_its_labels():
     assert (fit["posterior"]["mu"].diff("component") < 0).all()
 
 
-def test_truncation_grows_or_warns():
+@slow
+def test_truncation_grows():
     data = {"y": (10 * np.arange(12)).repeat(10) + np.random.default_rng(1).normal(size=120)}
     prior = bnp.models.DirichletMixturePrior(variance_scale=2, concentration_rate=10)
     model = DirichletMixture("y", data, prior=prior)
     fit = model.fit(random_seed=1)
     assert fit["posterior"].sizes["component"] > model.options["truncation"]
     assert fit["posterior"]["occupied"].min() >= 12
+
+
+def test_a_short_truncation_warns():
     with pytest.warns(ConvergenceWarning, match="truncation of 2 is too short"):
         DirichletMixture("y", {"y": two_normals(200)}, truncation=2).fit(random_seed=1)
 
@@ -247,7 +253,13 @@ def test_default_fits_converge(name, model, seed, request):
     fit = model("y", {"y": y}).fit(random_seed=seed, log_likelihood=False)
     assert az.rhat(fit, var_names=["density"])["density"].max() <= 1.01
     assert az.ess(fit, var_names=["density"])["density"].min() >= 400
-    if name == "claw":
+    if name == "claw" and model is DirichletMixture:
         assert modes(fit, -1.3, 1.3) == 5
     if name in ("men", "women"):
         assert modes(fit, 1.5, 4.2) == 1
+
+
+@slow
+def test_enough_components_find_the_claw():
+    fit = FiniteMixture("y", {"y": claw(10_000)}, components=7).fit(random_seed=1)
+    assert modes(fit, -1.3, 1.3) == 5

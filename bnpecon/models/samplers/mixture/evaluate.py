@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy.special import erfcx, log_ndtr, logsumexp, softmax
 
 from bnpecon.core.arrays import Floats, Ints, blocks
@@ -22,10 +23,9 @@ def _scaled_tail(t: Floats) -> Floats:
 
 
 # In powers of 2t - 1, highest first; good to a relative 1e-12.
+_NODES = chebyshev.chebpts1(19)
 _TAIL_SERIES = tuple(
-    np.polynomial.chebyshev.cheb2poly(
-        np.polynomial.chebyshev.chebinterpolate(lambda u: _scaled_tail((u + 1) / 2), 18)
-    )[::-1]
+    chebyshev.cheb2poly(chebyshev.chebfit(_NODES, _scaled_tail((_NODES + 1) / 2), 18))[::-1]
 )
 
 

@@ -47,9 +47,8 @@ def starting_point(
 
 
 def lengthened(state: Mixture, components: int) -> Mixture:
-    """The same density, with its last stick broken into more."""
-    last = len(state.weight) - 1
-    pieces = 0.7 ** np.arange(components - last) * np.r_[1, np.full(components - last - 1, 1e-6)]
-    weight = np.r_[state.weight[:last], state.weight[last] * pieces / pieces.sum()]
-    normals = state.normals[np.minimum(np.arange(components), last)]
-    return Mixture(weight, normals, state.concentration.copy())
+    """Nearly the same density, with light standard normals added at the end."""
+    extra, size = components - len(state.weight), state.mean.shape[1]
+    weight = np.r_[state.weight, 1e-7 * state.weight[-1] * 0.7 ** np.arange(extra)]
+    normals = np.concatenate([state.normals, np.tile(np.eye(size + 1, size), (extra, 1, 1))])
+    return Mixture(weight / weight.sum(), normals, state.concentration.copy())

@@ -143,4 +143,6 @@ def test_refining_meets_the_tolerance():
 def test_more_sticks_keep_the_density():
     state, points = prior_draws(sticks=True).take(0), normal_cells(5).points
     before, after = (each.take(None) for each in (state, lengthened(state, 9)))
-    np.testing.assert_allclose(slow_log_density(after, points), slow_log_density(before, points))
+    np.testing.assert_allclose(
+        slow_log_density(after, points), slow_log_density(before, points), 1e-6
+    )
