@@ -104,7 +104,9 @@ def _by_rule(values: Marginal, rule: str) -> tuple[float, float]:
     else:
         width = 2 * (values.quartile_range or values.spread) * values.size ** (-1 / 3)
     unit = values.rounding_unit
-    width = max(width, values.resolution / 0.7)
+    if values.resolution > unit:
+        # Bars merge uneven heaps about as well as a kernel with 0.4 of their width.
+        width = max(width, 2.5 * values.resolution)
     return float(unit * math.ceil(width / unit - 1e-3) if unit else width), unit
 
 

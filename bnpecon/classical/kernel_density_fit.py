@@ -197,6 +197,8 @@ class KernelDensity(Density):
         sample, product = self.sample, self.product
         bins = _BINS.get((len(product.continuous), int(min(product.kernel.smoothness, 2))))
         rows = [variable.values for variable in product.variables]
+        if sample.censored is not None and (rows[0][sample.censored] < self.ceiling).any():
+            bins = None  # The weights jump at each lower top code, which bins would blur.
         if bins is None or not looks_untied(rows):
             atoms = distinct_atoms(sample, product.variables)
             if bins is None or len(atoms.columns[0]) <= MOST_EXACT:

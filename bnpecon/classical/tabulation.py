@@ -46,7 +46,10 @@ class Tabulation:
     def _pools(self) -> Pooled | None:
         if self._pool_keys is None or len(self.weight) <= _MOST_UNPOOLED:
             return None
-        keys = [*self._pool_keys(self.weight), *([] if self.censored is None else [self.censored])]
+        keys = list(self._pool_keys(self.weight))
+        if self.censored is not None:
+            # No pool may straddle a top code.
+            keys.append(2 * np.cumsum(self.censored) - self.censored)
         pools = Pooled.of(self.atoms.columns, self.weight, keys)
         return pools if 2 * len(pools.columns[0]) < len(self.weight) else None
 

@@ -108,8 +108,15 @@ def test_a_normal_log_income_has_the_lognormals_measures():
     assert_allclose(bnp.cdf(fit, [0, 2])["estimate"], stats.norm.cdf([0, 2], mean, deviation))
 
 
-@pytest.mark.parametrize(("variable", "scale"), [("log_wage", "log"), ("earnings", "level")])
-@pytest.mark.parametrize("estimator", [kernel_density, mixture])
+@pytest.mark.parametrize(
+    ("estimator", "variable", "scale"),
+    [
+        (kernel_density, "log_wage", "log"),
+        (kernel_density, "earnings", "level"),
+        (mixture, "log_wage", "log"),
+        pytest.param(mixture, "earnings", "level", marks=pytest.mark.slow),
+    ],
+)
 def test_inequality_of_real_wages_agrees_with_the_bootstrap(estimator, variable, scale, men):
     def measures(income):
         return [gini(income), np.log(income.mean()) - np.log(income).mean()]

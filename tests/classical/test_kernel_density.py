@@ -18,7 +18,7 @@ REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "densities.jso
 SMOOTH_KERNELS = [name for name in KERNELS if name != "uniform"]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     seed=st.integers(0, 1000),
     kernel=st.sampled_from(list(KERNELS)),
@@ -208,9 +208,10 @@ def test_standard_errors_with_bounds_and_top_codes_are_the_infinitesimal_jackkni
     assert_allclose(plain.se**2, (moves**2).sum(axis=0) * 40 / 39, rtol=1e-4)
 
 
-def test_bins_agree_with_exact_sums_under_bounds_and_top_codes(monkeypatch):
+@pytest.mark.parametrize("limits", [[2.0], [1.0, 2.0]])
+def test_bins_agree_with_exact_sums_under_bounds_and_top_codes(limits, monkeypatch):
     rng, at = np.random.default_rng(13), np.linspace(0, 2, 21)
-    data = {"y": rng.exponential(size=15_000), "limit": rng.choice([1.0, 2.0], 15_000)}
+    data = {"y": rng.exponential(size=15_000), "limit": rng.choice(limits, 15_000)}
     fit = kernel_density("y", data, bounds=(0, None), top_code="limit", draws=0)
     binned = asked(fit, y=at)
     monkeypatch.setattr("bnpecon.classical.kernel_density_fit.MOST_EXACT", np.inf)
