@@ -84,7 +84,7 @@ class KernelRegression(Smoother):
 
     @cached_property
     def left_out_errors(self) -> Floats:
-        return self.level.left_out()[0][0]
+        return self.level.left_out().errors[0]
 
     def leave_one_out(self) -> Floats:
         return self.sample.outcome.values - self.left_out_errors
@@ -191,11 +191,11 @@ class KernelRegression(Smoother):
             return score
         kernel, powers, scored = level.kernel, level.system.powers, self._scored
         together = LocalFit(with_groups(scored, self.sample).merged(), kernel, powers)
+        if scored is self.table:
+            return cross_validation(together, penalty=0)
         # With bins, the rounded rows tell only what leaving out clusters adds.
-        alone = (
-            score if scored is self.table else cross_validation(LocalFit(scored, kernel, powers))
-        )
-        return cross_validation(together) + (score - alone)
+        alone = cross_validation(LocalFit(scored, kernel, powers), penalty=0)
+        return score + cross_validation(together, penalty=0) - alone
 
     @cached_property
     def r_squared(self) -> float:

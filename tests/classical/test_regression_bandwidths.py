@@ -218,3 +218,19 @@ def test_a_straight_line_is_called_linear():
     fitted = smoother("y ~ x", data)
     assert fitted.options["bandwidth"] == [np.inf]
     assert "enters linearly" in fitted.notes()[0]
+
+
+def test_noise_in_many_dimensions_does_not_choose_empty_windows():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 7)), columns=list("yabcdef"))
+    fitted = smoother("y ~ a + b + c + d + e + f", data)
+    assert fitted.level.left_out().stranded == 0
+
+
+def test_plug_in_nears_the_asymptotic_optimum_in_two_dimensions():
+    rows, rng = 100_000, np.random.default_rng(0)
+    x, z = rng.uniform(0, 2 * np.pi, (2, rows))
+    data = {"x": x, "z": z, "y": np.sin(2 * x) + np.cos(z) + 0.5 * rng.standard_normal(rows)}
+    # The curvatures are 16 to 1, so z's bandwidth is twice x's, and the two biases are equal.
+    noise = 0.25 * (2 * np.pi) ** 2 / (4 * np.pi * rows)
+    best = (noise / 16) ** (1 / 6) * np.array([1, 2])
+    np.testing.assert_allclose(chosen("y ~ x + z", data, bandwidth="plug-in"), best, rtol=0.05)

@@ -10,13 +10,19 @@ from bnpecon.classical.engine.local.table import Table
 from bnpecon.core.cells import Cells
 
 
-def cross_validation(fit: LocalFit) -> float:
-    """Return the weighted mean squared error in predicting observations that are left out."""
-    table, (errors, inflation) = fit.table, fit.left_out()
+def cross_validation(fit: LocalFit, penalty: float = 1.0) -> float:
+    """Return the weighted mean squared error in predicting observations that are left out.
+
+    One with no data near it is predicted by the overall mean, and is charged `penalty` times the
+    overall variance on top. Without that, a window that reaches nothing could beat every other.
+    """
+    table, (errors, inflation, stranded) = fit.table, fit.left_out()
     squares = float(((errors * errors) @ table.weight).sum())
     if table.scatter is not None:
         squares += float(table.scatter @ (inflation * inflation))
-    return float(squares / table.weight.sum())
+    if stranded:
+        squares += penalty * stranded * table.variance
+    return squares / float(table.weight.sum())
 
 
 def corrected_aic(fit: LocalFit) -> float:

@@ -43,6 +43,24 @@ class Reading(NamedTuple):
     lowered: Bools
 
 
+class LeftOut(NamedTuple):
+    """How each unit is predicted without one of its observations, or without its group.
+
+    Attributes
+    ----------
+    errors
+        (outcomes x units): the errors in the units' means.
+    inflation
+        An observation errs by that, plus this times its distance from its unit's mean.
+    stranded
+        The weight of the units with nothing near them left, whose prediction is the overall mean.
+    """
+
+    errors: Floats
+    inflation: Floats
+    stranded: float
+
+
 class Weighting(NamedTuple):
     """A part of the weights of the data: the kernel times a polynomial for each target."""
 
@@ -93,25 +111,25 @@ class LocalFit:
         """The fit at the table's own points."""
         return self.read(self.table.cloud)
 
-    def left_out(self) -> tuple[Floats, Floats]:
-        """Return the errors in predicting each unit's means without one of its observations.
-
-        Those of the observations are larger by their distance from the mean times the second
-        result. With groups, the unit's whole group is left out. Where nothing near is left, the
-        prediction is the overall mean.
-        """
+    def left_out(self) -> LeftOut:
+        """Return the errors of cross-validation: by observation, or by group if there are any."""
         table = self.table
-        if table.group is not None:
-            return table.means - self._without_groups(), np.ones(len(table.weight))
-        remainder = 1 - table.leverages(self.own.leverage)
-        errors = table.means - table.at_units(self.own.values)
-        lonely = np.flatnonzero((remainder < _LEAST_REMAINDER) | np.isnan(errors[0]))
-        remainder[lonely] = 1.0
-        inflation = np.reciprocal(remainder, out=remainder)
-        errors *= inflation
-        if len(lonely):
-            errors[:, lonely] = table.means[:, lonely] - self._without_observations(lonely)
-        return errors, inflation
+        if table.group is None:
+            remainder = 1 - table.leverages(self.own.leverage)
+            errors = table.means - table.at_units(self.own.values)
+            units = np.flatnonzero((remainder < _LEAST_REMAINDER) | np.isnan(errors[0]))
+            remainder[units] = 1.0
+            inflation = np.reciprocal(remainder, out=remainder)
+            errors *= inflation
+            if not len(units):
+                return LeftOut(errors, inflation, 0.0)
+            sums = self._without_observations(units)
+        else:
+            errors, inflation = np.empty_like(table.means), np.ones(len(table.weight))
+            units, sums = np.arange(len(table.weight)), self._without_groups()
+        solution = self.system.solve(sums, self.least_mass)
+        errors[:, units] = table.means[:, units] - solution.coefficients[:, :, 0].T
+        return LeftOut(errors, inflation, float(table.weight[units] @ ~solution.kept[:, 0]))
 
     def _without_observations(self, units: Ints) -> Floats:
         table, system = self.table, self.system
@@ -119,7 +137,7 @@ class LocalFit:
         sums = self._apart(table.numbered, table.columns, points)
         leaving = table.unit_columns[:, units] * (table.single[units] / table.weight[units])
         sums[:, [0, *system.right[:, 0]]] += (table.columns[:, points] - leaving).T
-        return system.solve(sums, self.least_mass).coefficients[:, :, 0].T
+        return sums
 
     def _without_groups(self) -> Floats:
         table, units, moments = self.table, self.table.grouped, self.system.moments
@@ -130,7 +148,7 @@ class LocalFit:
         sums -= kernel_sums(within, units, table.unit_columns, units, moments.joined())
         if len(lonely := np.flatnonzero(sums[:, 0] < floor)):
             sums[lonely] = self._apart(units, table.unit_columns, lonely)
-        return self.system.solve(sums, self.least_mass).coefficients[:, :, 0].T
+        return sums
 
     def _apart(self, labelled: Cloud, columns: Floats, chosen: Ints) -> Floats:
         """Sum, at the chosen points, over those whose last variable differs."""

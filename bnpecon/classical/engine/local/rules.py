@@ -15,8 +15,9 @@ import numpy as np
 
 from bnpecon.classical.engine.kernels import KERNELS
 from bnpecon.classical.engine.local.model import LocalModel
+from bnpecon.classical.engine.local.system import monomials
 from bnpecon.classical.engine.local.table import Table
-from bnpecon.classical.engine.sums import Cloud, Power
+from bnpecon.classical.engine.sums import CONTINUOUS, Cloud
 from bnpecon.core.arrays import Bools, Floats
 from bnpecon.core.cells import Cells
 from bnpecon.core.errors import InputError
@@ -28,12 +29,16 @@ _MOST_BLOCKS = 5
 
 
 class _Pilot(NamedTuple):
-    """An additive piecewise polynomial; `derivatives` is (order x variables x points)."""
+    """An additive piecewise polynomial.
+
+    `derivatives` holds, as (variables x points), each variable's part and its derivatives of
+    orders r and r + 2.
+    """
 
     squares: float
     freedom: float
     derivatives: Floats
-    net: Floats
+    residuals: Floats
 
 
 class _Region:
@@ -73,10 +78,13 @@ class _Region:
     def pilot(self, blocks: int) -> _Pilot:
         """Fit polynomials of degree r + 2 to blocks of each number, and means to categories."""
         weight, degree = self.table.weight, self.model.order + 2
-        shares, powers = np.arange(1, blocks) / blocks, np.arange(degree + 1)
-        places = [np.searchsorted(weighted_quantiles(x, weight, shares), x) for x in self.x]
         pieces = []
-        for x, place in zip(self.x, places, strict=True):
+        for x in self.x:
+            # A heap counts for no more than its share of a block, so that none is left empty.
+            values = Cells.of([x])
+            mass = np.minimum(values.total(weight), weight.sum() / (8 * blocks))
+            edges = weighted_quantiles(values.columns[0], mass, np.arange(1, blocks) / blocks)
+            place = edges.searchsorted(x)
             for block in range(blocks):
                 within = place == block
                 gaps = (x - (x[within].mean() if within.any() else 0)) * within
@@ -89,18 +97,14 @@ class _Region:
         norms = np.sqrt(weight @ raw[:, :-1] ** 2) + 1e-300
         solved, _, rank, _ = np.linalg.lstsq(scaled[:, :-1] / norms, scaled[:, -1], rcond=1e-9)
         solved /= norms
-        derivatives = np.zeros((2, *self.x.shape))
-        for k, (piece, terms) in enumerate(
-            zip(pieces, solved.reshape(-1, len(powers)), strict=True)
-        ):
-            for row, order in enumerate((degree - 2, degree)):
+        derivatives, polynomials = np.zeros((3, *self.x.shape)), solved.reshape(-1, degree + 1)
+        for k, (piece, terms) in enumerate(zip(pieces, polynomials, strict=True)):
+            for row, order in enumerate((0, degree - 2, degree)):
                 derived = np.polynomial.polynomial.polyder(terms, order)
                 derivatives[row, k // blocks] += piece[:, : len(derived)] @ derived
         residuals = centred[:, -1] - centred[:, :-1] @ solved
         freedom = self.table.observations - rank - len(self.categories)
-        return _Pilot(
-            self.squares(residuals), freedom, derivatives, raw[:, :-1] @ solved + residuals
-        )
+        return _Pilot(self.squares(residuals), freedom, derivatives, residuals)
 
     def optimum(self, curvatures: Floats, variance: float) -> Floats:
         """Return the bandwidths, in the data's units, that minimise the asymptotic error."""
@@ -127,7 +131,7 @@ def rule_of_thumb(model: LocalModel, table: Table) -> Floats:
     """Return the bandwidths of the numbers from a global polynomial (Fan and Gijbels)."""
     region = _Region(model, table, 0.0)
     pilot = _checked(region.pilot(1))
-    return region.optimum(region.mean(pilot.derivatives[0] ** 2), pilot.squares / pilot.freedom)
+    return region.optimum(region.mean(pilot.derivatives[1] ** 2), pilot.squares / pilot.freedom)
 
 
 def lpoly(model: LocalModel, table: Table) -> Floats:
@@ -138,7 +142,7 @@ def lpoly(model: LocalModel, table: Table) -> Floats:
     """
     region = _Region(model, table, 0.0)
     pilot, x = _checked(region.pilot(1)), region.x[0]
-    square = np.polynomial.Polynomial.fit(x, pilot.derivatives[0, 0], 2) ** 2
+    square = np.polynomial.Polynomial.fit(x, pilot.derivatives[1, 0], 2) ** 2
     integral = np.diff(square.integ()(np.array([_MARGIN, 1 - _MARGIN]))) * region.widths
     return region.optimum(integral, pilot.squares / region.table.observations)
 
@@ -147,39 +151,42 @@ def plug_in(model: LocalModel, table: Table) -> Floats:
     """Return the bandwidths of the numbers by Ruppert, Sheather and Wand's direct plug-in.
 
     Blockwise polynomials, as many as Mallows' Cp allows, give the bandwidth of a local polynomial
-    of degree r + 1, and that gives θ and σ².
+    of degree r + 1, and that gives θ and σ². Both pilots take the regressors as additive.
     """
-    region, order = _Region(model, table, 0.01), model.order
+    region = _Region(model, table, 0.01)
     table, count = region.table, len(region.axes)
     most = min(table.observations / (20 * count), min(map(len, map(np.unique, region.x))) / 8)
     pilots = [region.pilot(k + 1) for k in range(int(np.clip(most, 1, _MOST_BLOCKS)))]
     variance = _checked(pilots[-1]).squares / pilots[-1].freedom + 1e-300
     pilot = min(pilots, key=lambda each: each.squares / variance - 2 * each.freedom)
 
-    # At this width, the smoothing of the derivative offsets the noise in its square.
-    cross = float((pilot.derivatives.prod(axis=0) @ table.weight).sum() / table.weight.sum())
-    roughness = math.gamma(order + 0.5) / math.tau * KERNELS["gaussian"].roughness ** (count - 1)
-    noise = count * roughness * pilot.squares / pilot.freedom / region.size
-    noise *= 1 if cross < 0 else order + count / 2
-    width = (noise / (abs(cross) + noise + 1e-300)) ** (1 / (2 * order + 2 + count))
+    curvatures, variances = zip(*(_curvature(region, pilot, k) for k in range(count)), strict=True)
+    return region.optimum(region.mean(np.array(curvatures) ** 2), float(np.mean(variances)))
 
-    ceilings = tuple(model.ceilings[axis] for axis in region.axes)
-    curved = LocalModel(
-        KERNELS["gaussian"], (model.kinds[region.axes[0]],) * count, order + 1, ceilings
+
+def _curvature(region: _Region, pilot: _Pilot, k: int) -> tuple[Floats, float]:
+    """Smooth one variable's part of the pilot: return its r-th derivative, and the variance."""
+    table, order, variance = region.table, region.model.order, pilot.squares / pilot.freedom
+    # At this width, the smoothing of the derivative offsets the noise in its square.
+    cross = float(
+        np.average(pilot.derivatives[1, k] * pilot.derivatives[2, k], weights=table.weight)
     )
-    net = Table(Cloud(region.x), None, table.weight, table.single, pilot.net[None])
-    fit = curved.fit(net, np.maximum(width, curved.least_bandwidths(net)))
-    solution = fit.system.solve(fit.sums(net.cloud), fit.least_mass, [0])
-    terms = dict(zip(curved.powers, solution.coefficients[:, 0].T, strict=True))
-    pure = [terms.get(tuple(row), 0 * pilot.net) for row in order * np.eye(count, dtype=int)]
-    curvatures = region.mean((math.factorial(order) * np.array(pure)) ** 2)
+    noise = math.gamma(order + 0.5) / math.tau * variance / region.size
+    noise *= 1 if cross < 0 else order + 0.5
+    width = (noise / (abs(cross) + noise + 1e-300)) ** (1 / (2 * order + 3))
+
+    values, outcome = Cells.of([region.x[k]]), pilot.derivatives[0, k] + pilot.residuals
+    part = Table(Cloud(values.columns), values.index, table.weight, table.single, outcome[None])
+    model = LocalModel(KERNELS["gaussian"], (CONTINUOUS,), order + 1, (order + 1,))
+    fit = model.fit(part, np.maximum(width, model.least_bandwidths(part)))
+    solution = fit.system.solve(fit.sums(part.cloud), fit.least_mass, [0])
+    terms = part.at_units(solution.coefficients[:, 0].T)
     # 2 tr H - tr H'H, which the residuals lose, is about 1.25 tr H.
-    spent = 1.25 * float(solution.inverse[:, 0, 0] @ table.weight) + len(region.categories) - 1
-    residual = region.squares(pilot.net - terms[curved.powers[0]])
-    enough = spent < table.observations / 2
-    return region.optimum(
-        curvatures, residual / (table.observations - spent) if enough else variance
-    )
+    spent = 1.25 * float(solution.inverse[:, 0, 0] @ part.columns[0])
+    spent += (table.observations - pilot.freedom) * (1 - 1 / len(region.x))
+    if spent < table.observations / 2:
+        variance = region.squares(outcome - terms[0]) / (table.observations - spent)
+    return math.factorial(order) * terms[order], variance
 
 
 def slope_correction(model: LocalModel, reference: LocalModel) -> float:
@@ -189,7 +196,8 @@ def slope_correction(model: LocalModel, reference: LocalModel) -> float:
     Parmeter and Yao).
     """
     plain, squared = model.kernel_moments()
-    powers: tuple[Power, ...] = reference.powers
+    ceilings = tuple(reference.degree * bool(ceiling) for ceiling in model.ceilings)
+    model, powers = model._replace(ceilings=ceilings), monomials(ceilings, reference.degree)
     sums = np.array(powers)[:, None] + np.array(powers)
     gram, meat = plain[sums].prod(axis=2), squared[sums].prod(axis=2)
     size = len(model.powers)

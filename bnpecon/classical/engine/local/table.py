@@ -101,6 +101,12 @@ class Table:
         return float(self.weight.sum()) / self.observations
 
     @cached_property
+    def variance(self) -> float:
+        """The outcomes' mean squares, summed."""
+        within = 0 if self.scatter is None else self.scatter.sum()
+        return float(((self.means**2 @ self.weight).sum() + within) / self.weight.sum())
+
+    @cached_property
     def numbered(self) -> Cloud:
         """The points, with their numbers as a last variable."""
         return self.cloud.joined(np.arange(len(self.cloud)))
