@@ -32,7 +32,7 @@ def main_job():
 @job(quick=False)
 def first_calls():
     code = (
-        "import time; from benchmarks.matrix import ESTIMATORS, simulate; d = simulate(500, 'untied');"
+        "import time; from benchmarks.matrix import *; d = simulate(500, 'untied');"
         "t = time.perf_counter(); ESTIMATORS[{!r}](d); print(time.perf_counter() - t)"
     )
     times = {}
@@ -45,7 +45,9 @@ def first_calls():
 
 @job(quick=True)
 def start_up():
-    fit = "import bnpecon as b; b.classical.kernel_regression('accel ~ times', b.datasets.motorcycle())"
+    fit = (
+        "from bnpecon import *; classical.kernel_regression('accel ~ times', datasets.motorcycle())"
+    )
     theirs = seconds(lambda: _python("-c", "import arviz, numba, pandas, xarray"), 3)
     ours, peer = seconds(lambda: _python("-c", fit), 3), "importing arviz, numba, pandas, xarray"
     yield Figure("import and first fit, cache warm", ours, "s", peer, theirs, 1 / 1.25)

@@ -1,5 +1,6 @@
 """The gap between two fits, or between two groups of one."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from bnpecon.analysis.dependence import Overlap
 from bnpecon.analysis.distribution_verbs import ask_cdf, ask_inequality, ask_lorenz, ask_quantiles
+from bnpecon.analysis.distributions import within
 from bnpecon.analysis.evaluators import evaluator
 from bnpecon.analysis.questions import Question, check_function, warn_of_points
 from bnpecon.analysis.tables import beside, figures, table
@@ -72,12 +74,17 @@ def difference(
         raise InputError(
             f"Unknown option {next(iter(options))!r}. It needs of=, a verb that takes it."
         )
-    if of is not None and (derivative or term or between):
-        raise InputError("With of=, difference takes two fits and no derivative, term or between.")
+    if of is not None and (derivative or term):
+        raise InputError("With of=, difference takes no derivative or term.")
     first = evaluator(a)
-    if between is not None:
+    if between is None:
+        second = evaluator(b)
+    elif not isinstance(between, Mapping) or [np.size(x) for x in between.values()] != [2]:
+        raise InputError("between names a variable and two values: {'gender': ['male', 'female']}.")
+    elif of is None:
         return _between_groups(first, between, at, derivative, term, band, ci_prob)
-    second = evaluator(b)
+    else:
+        first, second = [within(first, {name: x}) for name in between for x in between[name]]
     if first.sample.is_density != second.sample.is_density:
         raise InputError("difference needs two densities or two regressions.")
     overlap = Overlap(first.sample, second.sample)
@@ -85,6 +92,10 @@ def difference(
         name = getattr(of, "__name__", of)
         check_choice("of", name, MEASURES)
         options |= {} if at is None else {"at": at}
+        try:
+            inspect.signature(MEASURES[name]).bind(first, **options)
+        except TypeError as error:
+            raise InputError(f"The options do not suit of={name}: {error}.") from error
         (labels, one), (_, other) = (MEASURES[name](each, **options) for each in (first, second))
         return table(labels, overlap.gap(one, other), ci_prob, band)
     at = _common_grid(first, second, term) if at is None else at
@@ -129,10 +140,6 @@ def _between_groups(
     band: str,
     ci_prob: float,
 ) -> pd.DataFrame:
-    if not isinstance(between, Mapping) or [np.size(x) for x in between.values()] != [2]:
-        raise InputError(
-            "between names one variable and two values: {'gender': ['male', 'female']}."
-        )
     check_function(fitted, derivative, term)
     ((name, values),) = between.items()
     check_choice("variable in between", name, [v.name for v in fitted.arguments(term)])

@@ -7,6 +7,7 @@ import numpy as np
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats, Ints, blocks
 from bnpecon.core.cells import Cells
+from bnpecon.core.design import Design
 from bnpecon.core.progress import progress
 from bnpecon.core.query import Query
 from bnpecon.intake import Evaluator
@@ -38,14 +39,28 @@ def held_out(fitted: Evaluator, with_mean: bool = False) -> HeldOut:
     assert isinstance(fitted, Smoother)
     if fitted.sample.is_density:
         return HeldOut(fitted.leave_one_out_log_density())
-    design, mean = fitted.sample.design, fitted.leave_one_out()
-    squares = (fitted.sample.outcome.values - mean) ** 2
-    known, own = np.isfinite(squares), design.weight / design.count
-    # A normal density, whose variance is the mean squared leave-one-out error of the other rows.
-    others = np.maximum(design.weight[known] @ squares[known] - own * squares, 0)
+    design, outcome, mean = (
+        fitted.sample.design,
+        fitted.sample.outcome.values,
+        fitted.leave_one_out(),
+    )
+    log_density = _normal_scores(outcome - mean, design)
+    if (unknown := np.isnan(mean)).any():
+        # Where the others say nothing of a row, as when it is alone in its category, they still
+        # give the outcome's distribution.
+        stretch = 1 / (1 - design.weight / design.count / design.weight.sum())
+        errors = (outcome - np.average(outcome, weights=design.weight)) * stretch
+        log_density[unknown] = _normal_scores(errors, design)[unknown]
+    return HeldOut(log_density, mean)
+
+
+def _normal_scores(errors: Floats, design: Design) -> Floats:
+    """Log normal densities of errors, each with the mean square of the others as variance."""
+    squares, own = errors**2, design.weight / design.count
+    known = np.isfinite(squares)
+    others = design.weight[known] @ squares[known] - own * squares
     variance = np.maximum(others / (design.weight[known].sum() - own), np.finfo(float).tiny)
-    log_density = -0.5 * (np.log(2 * np.pi * variance) + squares / variance)
-    return HeldOut(np.where(known, log_density, -np.inf), mean)
+    return np.asarray(-0.5 * (np.log(2 * np.pi * variance) + squares / variance))
 
 
 def _importance_sampled(fitted: Posterior, with_mean: bool) -> HeldOut:

@@ -16,7 +16,7 @@ from bnpecon.core.quantity import SamplingQuantity
 from bnpecon.intake import Evaluator, Sample, Variable
 from bnpecon.results import Result
 
-_MOST_ROWS = 40
+_LAYOUT: dict[str, Any] = {"max_rows": 40, "index_names": False}
 _RECORDED = {
     "posterior_kind": "posterior",
     "sampler": "sampler",
@@ -30,8 +30,20 @@ def _text(value: Any) -> str:
         return "yes" if value else "no"
     if not isinstance(value, numbers.Real):
         return str(value)
-    number = float(value)
+    if np.isnan(number := float(value)):
+        return ""
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number:.4g}"
+
+
+def _cells(table: pd.DataFrame) -> pd.DataFrame:
+    p_values = {"p": table["p"].map("{:.3f}".format)} if "p" in table else {}
+    return table.map(_text).assign(**p_values)
+
+
+def _short(label: Any, width: int = 44) -> str:
+    """A label with its middle cut out, since Stata's value labels can fill a line."""
+    text = str(label)
+    return text if len(text) <= width else f"{text[: width - 9]}…{text[-8:]}"
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,7 @@ class Summary:
         width = max(map(len, self.facts))
         facts = [f"{label:<{width}}  {_text(value)}" for label, value in self.facts.items()]
         tables = [
-            f"{title}\n{table.map(_text).to_string(max_rows=_MOST_ROWS, index_names=False)}"
+            f"{title}\n{_cells(table).rename(_short).to_string(**_LAYOUT)}"
             for title, table in self.tables.items()
         ]
         notes = [textwrap.fill(note, 88) for note in self.notes]
@@ -56,8 +68,7 @@ class Summary:
     def _repr_html_(self) -> str:
         facts = pd.Series(self.facts, dtype=object).to_frame().map(_text).to_html(header=False)
         tables = [
-            f"<p><strong>{html.escape(title)}</strong></p>"
-            + table.map(_text).to_html(max_rows=_MOST_ROWS, index_names=False)
+            f"<p><strong>{html.escape(title)}</strong></p>" + _cells(table).to_html(**_LAYOUT)
             for title, table in self.tables.items()
         ]
         notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
@@ -80,7 +91,21 @@ def summary(fit: Result) -> Summary:
     tables = {"Variables": pd.DataFrame.from_dict(treated, "index"), **fitted.tables()}
     if (coefficients := _coefficients(fitted)) is not None:
         tables["Coefficients, with 95% intervals"] = coefficients
-    return Summary(f"{fitted.estimator}: {sample.formula.text}", facts, tables, fitted.notes())
+    facts = {label[0].upper() + label[1:]: value for label, value in facts.items()}
+    notes = fitted.notes() + _lone_levels(sample)
+    return Summary(f"{fitted.estimator}: {sample.formula.text}", facts, tables, notes)
+
+
+def _lone_levels(sample: Sample) -> list[str]:
+    """A row with a coefficient to itself has no residual, from which to tell its noise."""
+    lone = [
+        f"{variable.name}[{variable.levels[code]}]"
+        for variable in sample.linear
+        if not variable.is_continuous
+        for code in np.flatnonzero(np.bincount(variable.values, sample.design.count) < 1.5)
+    ]
+    listed = ", ".join(lone[:5]) + ", ..." * (len(lone) > 5)
+    return [f"One observation each, too few for a robust standard error: {listed}."] if lone else []
 
 
 def _design_facts(sample: Sample) -> dict[str, Any]:
@@ -110,10 +135,8 @@ def _treatment(sample: Sample, variable: Variable) -> dict[str, str]:
     if variable.is_continuous:
         values = " to ".join(map(_text, variable.limits))
     else:
-        levels = [str(level) for level in variable.levels]
-        shown = (
-            levels if len(levels) <= 4 else [*levels[:2], "...", f"{levels[-1]} ({len(levels)})"]
-        )
+        levels = [_short(level, 16) for level in variable.levels]
+        shown = levels if len(levels) <= 3 else [levels[0], "...", f"{levels[-1]} ({len(levels)})"]
         values = (" < " if variable.kind == "ordered" else ", ").join(shown)
     return ({} if sample.is_density else {"role": role}) | {"kind": variable.kind, "values": values}
 

@@ -6,13 +6,15 @@ from numpy.typing import ArrayLike
 from bnpecon.core.arrays import Floats
 
 
-def weighted_quantiles(values: Floats, weight: Floats, probs: ArrayLike) -> Floats:
+def weighted_quantiles(values: Floats, weight: Floats | None, probs: ArrayLike) -> Floats:
     """The smallest values at which the weighted distribution function reaches ``probs``."""
+    # The allowance keeps rounding from deciding a quantile that falls exactly on a step.
+    shares = np.asarray(probs) * (1 - 1e-11)
+    if weight is None:
+        return np.sort(values)[(shares * len(values)).astype(np.int64)]
     order = np.argsort(values)
     cumulative = np.cumsum(weight[order])
-    # The allowance keeps rounding from deciding a quantile that falls exactly on a step.
-    targets = np.asarray(probs) * cumulative[-1] * (1 - 1e-11)
-    return values[order[np.searchsorted(cumulative, targets)]]
+    return values[order[np.searchsorted(cumulative, shares * cumulative[-1])]]
 
 
 def weighted_deviation(values: Floats, weight: Floats) -> float:

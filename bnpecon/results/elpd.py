@@ -60,4 +60,8 @@ def ranked(records: Mapping[Any, Any]) -> pd.DataFrame:
     import arviz as az
 
     with np.errstate(invalid="ignore", divide="ignore"):  # a score of -∞ stays in the table
-        return az.compare(dict(records), **{"round_to": "none"} if USES_DATA_TREE else {})
+        table = az.compare(dict(records), **{"round_to": "none"} if USES_DATA_TREE else {})
+    # ArviZ 1 would take the difference over the other rows alone. ArviZ 0 has the opposite sign.
+    total, behind = ("elpd", -np.inf) if USES_DATA_TREE else ("elpd_loo", np.inf)
+    table.loc[np.isneginf(table[total]), ["elpd_diff", "dse"]] = behind, np.nan
+    return table

@@ -91,6 +91,9 @@ def test_gap_in_inequality():
     gap = bnp.difference(*fits, of=bnp.inequality, scale="log").loc["gini"]
     assert gap["estimate"] == pytest.approx(one["estimate"] - other["estimate"])
     assert gap["se"] == pytest.approx(np.hypot(one["se"], other["se"]))
+    joint = classical.kernel_density("y + g", survey())
+    between = bnp.difference(joint, between={"g": ["u", "v"]}, of=bnp.inequality, scale="log")
+    np.testing.assert_allclose(between.loc["gini"], gap)
 
 
 def test_shared_rows_under_different_designs_are_refused():

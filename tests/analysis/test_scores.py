@@ -76,6 +76,16 @@ def test_impossible_row_scores_minus_infinity():
         table = bnp.compare(fits)
     assert table[ELPD].to_dict()["uniform"] == -np.inf
     assert table.index[0] == "gaussian"
+    assert np.isinf(table.loc["uniform", "elpd_diff"])
+
+
+def test_row_alone_in_its_category_scores_the_outcomes_own_spread():
+    data = survey().assign(g=lambda d: np.where(d.index == 0, "lone", d["g"]))
+    record, others = bnp.loo(line(data, "y ~ x + g")), data["y"][1:]
+    score = (record.elpd_i if USES_DATA_TREE else record.loo_i)[0]
+    assert score == pytest.approx(
+        stats.norm.logpdf(data["y"][0], others.mean(), others.std()), abs=0.01
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*(no chance|so influential)")

@@ -18,6 +18,7 @@ from bnpecon.intake import Evaluator, Variable, grids
 
 _RUG_MARKS = 500
 _BINS = 40
+_THINNEST = 2e-3
 _CONTOUR_POINTS = 41
 
 
@@ -54,6 +55,14 @@ def curves(
     )
     query = Query(points, panel.derivative, panel.term)
     table = pd.DataFrame(answer(fitted, query, ci_prob, band or "pointwise")[0], columns=COLUMNS)
+    if sample.is_density and along.is_continuous and not panel.derivative:
+        # Tails too thin to see would only squeeze the rest.
+        seen = points[along.name][table["estimate"] > _THINNEST * table["estimate"].max()]
+        inside = (points[along.name] >= seen.min()) & (points[along.name] <= seen.max())
+        points, table = (
+            query.take(np.flatnonzero(inside)).points,
+            table[inside].reset_index(drop=True),
+        )
     x = pd.Series(along.labels(points[along.name]))
     for code, level in enumerate(group.levels) if group else [(None, None)]:
         chosen = points[group.name] == code if group else np.ones(len(x), bool)
@@ -131,4 +140,6 @@ def criterion(ax: Any, profile: pd.DataFrame, name: str, label: Any) -> None:
     draw_curve(ax, values, pd.DataFrame({"estimate": profile["criterion"]}), label)
     if values.min() > 0 and values.max() > 10 * values.min():
         ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
     finish(ax, f"tuning of {name}", "criterion")
