@@ -21,6 +21,7 @@ from bnpecon.classical.semiparametric import (
     mended,
     read_local_options,
     twin_window,
+    unless_interpolating,
     warn_of_dropped,
 )
 from bnpecon.classical.smoother import Smoother
@@ -219,16 +220,18 @@ class CorrectedBackfitting(AdditiveBackfitting):
         return self.scores(self.fit.features, np.nan_to_num(self.uncorrected.left_out_errors))
 
 
-def _least_bandwidths(smoother: AdditiveBackfitting) -> Floats:
-    """Bandwidths that keep the components from passing through every point between them.
-
-    Repeated rows predict each other, so cross-validation alone would go that far.
-    """
-    joint = KernelRegression(smoother.sample, smoother.options).table
-    sizes = np.array([len(single.table.cloud) for single in smoother.singles])
-    numbers = np.array([variable.is_continuous for variable in smoother.sample.smooth])
-    share = 6 * len(sizes) / len(joint.cloud) if sizes.sum() > len(joint.cloud) else 0.0
-    return numbers * joint.scales * np.clip(share, _FINEST * (sizes > 1 / _FINEST), 0.5)
+def _choose(smoother: AdditiveBackfitting, number: int) -> float:
+    """One variable's bandwidth, for what the rest of the present fit leaves."""
+    sample, options, single = smoother.sample, smoother.options, smoother.singles[number]
+    unknown, table = np.array([np.nan]), smoother.fit.partial_table(number)
+    model, rule = single.model(unknown), options["rule"]
+    if rule != "aic":
+        table = with_groups(table, sample, options["folds"])
+    found = choose(model, table, rule if model.continuous[0] else "cv-ls", unknown).bandwidths
+    if model.continuous[0] and len(single.table.cloud) > 1 / _FINEST:
+        found = np.maximum(found, _FINEST * single.table.scales)
+    curves = len(sample.smooth)
+    return float(unless_interpolating(sample, model, single.table, found, unknown, curves)[0])
 
 
 def fit_backfitting(
@@ -236,21 +239,17 @@ def fit_backfitting(
 ) -> AdditiveBackfitting:
     """Return the fit, with each open bandwidth chosen on what the rest of the fit leaves."""
     given, options = read_local_options(sample, bandwidth, kernel, 1, folds)
-    options |= {"method": "backfitting", "se": se, "bandwidth": given.tolist()}
+    found = given.tolist()
+    options |= {"method": "backfitting", "se": se, "bandwidth": found}
     options["dropped"] = pilot_fit(sample)[0]
-    smoother, found = AdditiveBackfitting(sample, options), given.copy()
-    models = [single.model(given[k : k + 1]) for k, single in enumerate(smoother.singles)]
-    for number in (free := np.flatnonzero(np.isnan(given))):
-        found[number] = pilot_bandwidths(models[number], smoother.singles[number].table)[0] / 2
-    options["bandwidth"], least = found.tolist(), _least_bandwidths(smoother)
-    for _ in range(_ROUNDS if len(free) else 0):
-        for number in np.setdiff1d(free, options["collinear"]):
-            model, table = models[number], smoother.fit.partial_table(number)
-            rule = options["rule"] if model.continuous[0] else "cv-ls"
-            table = table if rule == "aic" else with_groups(table, sample, folds)
-            found[number] = choose(model, table, rule, np.array([np.nan])).bandwidths[0]
-        options["bandwidth"] = np.where(np.isnan(given), np.maximum(found, least), given).tolist()
-        del smoother.fit
+    smoother, free = AdditiveBackfitting(sample, options), np.flatnonzero(np.isnan(given)).tolist()
+    for number in free:
+        single = smoother.singles[number]
+        found[number] = float(pilot_bandwidths(single.model(given[[number]]), single.table)[0] / 2)
+    for _ in range(_ROUNDS if free else 0):
+        chosen = {k: _choose(smoother, k) for k in free if k not in options["collinear"]}
+        options["bandwidth"] = [chosen.get(number, each) for number, each in enumerate(found)]
+        vars(smoother).pop("fit", None)
     warn_of_dropped(smoother)
     if smoother.fit.sweeps is None:
         warn(_UNSETTLED, ConvergenceWarning)

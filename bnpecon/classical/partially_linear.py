@@ -14,6 +14,7 @@ from bnpecon.classical.semiparametric import (
     fit_series,
     read_local_options,
     refuse_unused,
+    unless_interpolating,
     warn_of_dropped,
 )
 from bnpecon.classical.series import Degree, Knots, SeriesRegression
@@ -148,11 +149,13 @@ def _bandwidths(smoother: PartiallyLinear, given: Floats, pilot: Floats) -> dict
                 table = table.rounded(steps)
             table = with_groups(table, sample, options["folds"])
             widest = choose(model, table, "cv-ls", given).bandwidths
+            widest = unless_interpolating(sample, model, plain.table, widest, given)
         usual = np.where(np.isnan(given), pilot_bandwidths(model, plain.table), given)
         coefficient = smoother.partial_out(np.minimum(usual, widest)).coefficient
         table = smoother.regression_of_rest(coefficient).table
         table = table if rule == "aic" else with_groups(table, sample, options["folds"])
         found, share = choose(model, table, rule, given)
+        found = unless_interpolating(sample, model, plain.table, found, given)
     chosen = {"bandwidth": found.tolist(), "search_share": share}
     if options["method"] == "robinson":
         chosen["coefficient_bandwidth"] = np.minimum(found, widest).tolist()

@@ -45,7 +45,11 @@ class PartiallyLinear(Smoother):
         if self.options["method"] == "yatchew":
             design, centred = sample.design, sample.outcome.values - plain.centre
             cells, order = sample.cells(sample.smooth), self.options["order"]
-            return yatchew(cells, columns, centred, design.weight, design.count, order)
+            varied = np.zeros(len(cells), np.bool_)
+            for variable in sample.linear:
+                differs = variable.values != variable.values[cells.example][cells.index]
+                varied |= cells.total(differs) > 0
+            return yatchew(cells, varied, columns, centred, design.weight, design.count, order)
         assert bandwidths is not None
         model = plain.model(bandwidths)
         return robinson(plain.table, columns, model.kernel(bandwidths), model.powers)

@@ -9,6 +9,9 @@ import pandas as pd
 from bnpecon.classical.bandwidths import Bandwidth, read_bandwidth
 from bnpecon.classical.engine.kernels import get_kernel
 from bnpecon.classical.engine.local.choice import SEARCH_ROWS
+from bnpecon.classical.engine.local.model import LocalModel
+from bnpecon.classical.engine.local.selection import pilot_bandwidths
+from bnpecon.classical.engine.local.table import Table
 from bnpecon.classical.engine.sums import Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
 from bnpecon.classical.local import collinear_axes
@@ -21,6 +24,7 @@ from bnpecon.intake import Sample
 
 RULES = ("cv-ls", "cv-gradient", "aic", "rule-of-thumb", "plug-in")
 _HIGHEST_DEGREE = 3
+_LEAST_IN_WINDOW = 4
 
 
 def refuse_unused(method: str, **options: Any) -> None:
@@ -64,6 +68,25 @@ def read_local_options(
     }
     plain = KernelRegression(sample, options)
     return given, options | {"collinear": collinear_axes(plain.model(given), plain.table)}
+
+
+def unless_interpolating(
+    sample: Sample, model: LocalModel, table: Table, found: Floats, given: Floats, curves: int = 1
+) -> Floats:
+    """Return the bandwidths that were found, or usual ones if copies of rows have misled a search.
+
+    Copies predict each other, so cross-validation would pass the curves through every row, and
+    leave nothing from which to estimate coefficients or standard errors.
+    """
+    shares = np.clip(found / table.scales / 2, 1 / np.array(table.cloud.varieties), 1)
+    needed = _LEAST_IN_WINDOW * curves / shares[model.continuous].prod()
+    if len(table.cloud) >= needed:
+        return found
+    distinct = len(sample.cells([*sample.arguments, sample.outcome]))
+    if distinct >= min(needed, 0.8 * sample.design.observations):
+        return found
+    usual = np.maximum(found, pilot_bandwidths(model, table) / 2)
+    return np.where(np.isnan(given) & model.continuous, usual, found)
 
 
 def warn_of_dropped(smoother: Smoother) -> None:

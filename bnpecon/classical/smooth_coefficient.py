@@ -10,6 +10,7 @@ from bnpecon.classical.semiparametric import (
     fit_series,
     read_local_options,
     refuse_unused,
+    unless_interpolating,
     warn_of_dropped,
 )
 from bnpecon.classical.series import Degree, Knots, SeriesRegression
@@ -120,7 +121,8 @@ def smooth_coefficient(
         options |= {"method": method, "se": se, "dropped": pilot_fit(sample)[0]}
         if options["rule"] is not None:
             table = with_groups(smoother.table, sample, folds)
-            given, options["search_share"] = choose_varying(model, table, given)
+            found, options["search_share"] = choose_varying(model, table, given)
+            given = unless_interpolating(sample, model, table, found, given, width)
         options["bandwidth"] = given.tolist()
         warn_of_dropped(smoother)
         return smoother.result(draws, seed)

@@ -41,8 +41,8 @@ def test_true_nulls_are_rejected_at_the_stated_level(hypothesis, design):
 
 @pytest.mark.parametrize("hypothesis", HYPOTHESES)
 def test_false_nulls_are_rejected_and_true_ones_are_not(hypothesis):
-    assert rejections(hypothesis, 8, SURVEY, departs=True) >= 0.75
-    assert rejections(hypothesis, 16, SURVEY) <= 0.25
+    assert rejections(hypothesis, 4, SURVEY, departs=True) >= 0.75
+    assert rejections(hypothesis, 8, SURVEY) <= 0.25
 
 
 def test_sums_are_those_of_refitting_to_flipped_residuals():

@@ -172,6 +172,25 @@ def test_interactions_and_categories_among_the_smooth_variables():
     assert effect["estimate"] == pytest.approx(1 + 0.7 * data["b"].mean(), abs=3.5 * effect["se"])
 
 
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [
+        ("partially_linear", {}),
+        ("partially_linear", {"method": "yatchew"}),
+        ("smooth_coefficient", {}),
+        ("additive", {"method": "backfitting"}),
+    ],
+)
+def test_copies_of_rows_do_not_lead_to_interpolation(estimator, options):
+    data, fit = simulated(200).assign(count=4), getattr(bnp.classical, estimator)
+    once, copied = (
+        bnp.effects(fit("y ~ a + b | x", data, **options, **design)).loc["a"]
+        for design in ({}, {"weights": "count", "weight_type": "frequency"})
+    )
+    assert copied["estimate"] == pytest.approx(once["estimate"], abs=once["se"])
+    assert copied["se"] == pytest.approx(once["se"] / 2, rel=0.3)
+
+
 def test_methods_agree_on_the_lecture_data(oaxaca):
     first, *others = (
         partially_linear(LECTURE, oaxaca, method=method)

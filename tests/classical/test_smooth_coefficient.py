@@ -69,12 +69,12 @@ def test_curves_slopes_and_effects_are_the_printed_formula():
     check(bnp.effects(fit), np.average(each, axis=1, weights=weight))
 
 
-def test_intervals_are_centred_on_the_local_parabola():
+def test_intervals_are_centred_on_a_narrower_local_parabola():
     data = varied(200)
     fit = smooth_coefficient("y ~ a | x", data, bandwidth=0.15)
     table = bnp.predict(fit, {"x": POINTS}, term="a")
     covariates = with_constant(data, ["a"])
-    expected = [local_weights(data["x"], p, 0.15, 1, covariates, 2)[1] @ data["y"] for p in POINTS]
+    expected = [local_weights(data["x"], p, 0.12, 1, covariates, 2)[1] @ data["y"] for p in POINTS]
     assert_allclose((table["lower"] + table["upper"]) / 2, expected)
 
 

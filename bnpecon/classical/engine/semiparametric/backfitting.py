@@ -18,7 +18,12 @@ from bnpecon.classical.engine.local.loadings import point_loadings
 from bnpecon.classical.engine.local.table import Table
 from bnpecon.classical.engine.quadratic import quadratic_forms
 from bnpecon.classical.engine.semiparametric.partialling import partialled_root
-from bnpecon.classical.engine.semiparametric.rounding import membership, point_of, steady_steps
+from bnpecon.classical.engine.semiparametric.rounding import (
+    membership,
+    of_totals,
+    point_of,
+    steady_steps,
+)
 from bnpecon.classical.engine.sums import Power, ProductKernel
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import InputError
@@ -56,9 +61,7 @@ class Component:
 
     def fit(self, totals: Floats) -> LocalFit:
         """Return the local fit of a variable with these weighted totals at the points."""
-        single = np.full(len(totals), self.table.typical)
-        points = Table(self.table.cloud, None, self.mass, single, (totals / self.mass)[None])
-        return LocalFit(points, self.kernel, self.powers)
+        return LocalFit(of_totals(self.table, totals[None]), self.kernel, self.powers)
 
     @cached_property
     def weights(self) -> Floats:

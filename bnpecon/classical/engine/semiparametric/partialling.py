@@ -10,9 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from bnpecon.classical.engine.local.fit import LocalFit
-from bnpecon.classical.engine.local.loadings import point_loadings
 from bnpecon.classical.engine.local.table import Table
-from bnpecon.classical.engine.semiparametric.rounding import membership, thinned
+from bnpecon.classical.engine.semiparametric.rounding import membership, of_totals, thinned
 from bnpecon.classical.engine.sums import Power, ProductKernel
 from bnpecon.core.arrays import Bools, Floats, blocks
 from bnpecon.core.cells import Cells
@@ -69,13 +68,16 @@ def robinson(
     width = columns.shape[1]
     table = thinned(table, kernel, (30, 6), min(_EXACT_POINTS, _EXACT_ENTRIES / width))
     check_memory(
-        6 * width * len(table.cloud),
+        (4 + 2 * len(powers)) * width * len(table.cloud),
         "The smooths of the linear terms",
         "Use fewer smooth variables, or method='series'.",
     )
     joint = sparse.hstack([columns, table.means[0][:, None]], format="csr")
     totals, mass = dense(membership(table, table.weight).T @ joint), table.columns[0]
-    smooth = _smoothed(table, totals, kernel, powers)
+    points = of_totals(table, totals.T)
+    smooth = LocalFit(points, kernel, powers).own.values.T
+    # A point of next to no weight, with nothing near, has no fit: it keeps its own mean.
+    smooth = np.where(np.isnan(smooth), points.means.T, smooth)
     gram, cross = dense_gram(joint, table.weight), totals.T @ smooth
     normal = gram - cross - cross.T + (smooth.T * mass) @ smooth
     root, kept = partialled_root(normal[:-1, :-1], np.diag(gram)[:-1])
@@ -85,22 +87,9 @@ def robinson(
     return Partialled(inverse @ normal[:-1, -1], kept, inverse, features, mixing, root)
 
 
-def _smoothed(
-    table: Table, totals: Floats, kernel: ProductKernel, powers: tuple[Power, ...]
-) -> Floats:
-    """The local fits, at the points, of columns with these (points x columns) weighted totals."""
-    fit, cloud, mass = LocalFit(table, kernel, powers), table.cloud, table.columns[0]
-    parts = []
-    for block in blocks(len(cloud), len(cloud)):
-        weights = point_loadings(fit, cloud.take(np.arange(len(cloud))[block]), None)
-        # A point of next to no weight, with nothing near, has no fit: it keeps its own mean.
-        fitted = (weights @ mass > 0.5)[:, None]
-        parts.append(np.where(fitted, weights @ totals, totals[block] / mass[block, None]))
-    return np.vstack(parts)
-
-
 def yatchew(
     cells: Cells,
+    varied: Bools,
     columns: sparse.csr_array,
     outcome: Floats,
     weight: Floats,
@@ -111,11 +100,12 @@ def yatchew(
 
     Without ties $a_{ij}$ is one for ranks at most `order` apart, which is the sum of squares of
     the optimal differences of that order. With ties it is the chance of that, if they are broken
-    at random. A value with more than `order` observations needs no neighbours: its rows are taken
-    from their mean, and it is not compared with other such values.
+    at random. A value with more than `order` observations, among which the columns are `varied`,
+    needs no neighbours: its rows are taken from their mean, and it is not compared with other
+    such values.
     """
     mass, number = cells.total(weight), cells.total(count)
-    links = _links(number, mass, order)
+    links = _links(number, mass, varied & (number > order + 1e-9), order)
     totals = scale_rows(cells.indicator(), weight).T @ columns
     own = scale_rows(columns, (links @ mass)[cells.index])
     instruments = sparse.csr_array(own - (links @ totals)[cells.index])
@@ -129,7 +119,7 @@ def yatchew(
     )
 
 
-def _links(number: Floats, mass: Floats, order: int) -> sparse.csr_array:
+def _links(number: Floats, mass: Floats, crowded: Bools, order: int) -> sparse.csr_array:
     """(values x values): the a of a pair of rows, from each value's observations and weight."""
 
     def pairs_within(gap: Floats) -> Floats:
@@ -137,8 +127,9 @@ def _links(number: Floats, mass: Floats, order: int) -> sparse.csr_array:
         reach = np.maximum(order - gap, 0)
         return reach * (reach + 1) / 2
 
-    size, crowded, passed = len(number), number > order + 1e-9, np.cumsum(number)
-    links = sparse.diags_array(np.where(crowded, 2 * order / mass, 1.0), format="csr")
+    size, passed = len(number), np.cumsum(number)
+    within = np.where(crowded, 2 * order / mass, 1.0 * (number <= order + 1e-9))
+    links = sparse.diags_array(within, format="csr")
     for shift in range(1, min(order, size - 1) + 1):
         low, high = number[:-shift], number[shift:]
         gap = passed[shift - 1 : -1] - passed[:-shift]

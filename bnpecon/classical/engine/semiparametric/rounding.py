@@ -20,6 +20,13 @@ def membership(table: Table, values: Floats | None = None) -> sparse.csr_array:
     return indicator(point_of(table), len(table.cloud), values)
 
 
+def of_totals(table: Table, totals: Floats) -> Table:
+    """Return the points as units, with outcomes of these (outcomes x points) weighted totals."""
+    mass = table.columns[0]
+    means = np.ascontiguousarray(totals / mass)
+    return Table(table.cloud, None, mass, np.full(len(mass), table.typical), means)
+
+
 def steady_steps(table: Table, longest: Floats) -> Floats:
     """Return steps between half of `longest` and all of it; zeros stay.
 

@@ -103,8 +103,9 @@ class VaryingFit:
         terms = len(self.powers) * width
         factors = np.zeros((count, terms))
         values, lowered = np.full(count, np.nan), np.zeros(count, np.bool_)
+        by_monomial = factors.reshape(count, len(self.powers), width)
         if power not in self.powers:
-            return Answer(values, lowered, factors.reshape(count, -1, width))
+            return Answer(values, lowered, by_monomial)
         monomial = self.powers.index(power)
         own = slice(monomial * width, (monomial + 1) * width)
         for block in blocks(len(targets), 2 * width * terms):
@@ -121,7 +122,7 @@ class VaryingFit:
             missed = np.einsum("ijk,ik->ij", gram, factors[asked[doubtful]]) - wanted[doubtful]
             sizes = np.abs(wanted[doubtful]).max(axis=1, keepdims=True)
             values[asked[doubtful][(np.abs(missed) > 1e-6 * sizes).any(axis=1)]] = np.nan
-        return Answer(values, lowered & ~np.isnan(values), factors.reshape(count, -1, width))
+        return Answer(values, lowered & ~np.isnan(values), by_monomial)
 
     @cached_property
     def own(self) -> tuple[Floats, Floats]:
