@@ -71,7 +71,7 @@ def cross_validate(
 
 def _by_fold(fitted: Smoother, sample: Sample, fold: Ints) -> Floats:
     predictions, everywhere = np.empty(len(sample)), Query(sample.points)
-    with progress("Cross-validating", fold.max() + 1) as advance:
+    with progress("Cross-validating", int(fold.max()) + 1) as advance:
         for number in range(fold.max() + 1):
             left_out = np.flatnonzero(fold == number)
             trained = fitted.refit(sample.take(fold != number))

@@ -42,7 +42,11 @@ class Overlap:
         clusters = first.design.cluster_labels, second.design.cluster_labels
         if self.shares_replicates:
             return
-        if clusters[0] is not None and clusters[1] is not None and np.isin(*clusters).any():
+        if (
+            clusters[0] is not None
+            and clusters[1] is not None
+            and np.isin(clusters[0], clusters[1]).any()
+        ):
             self.units = clusters[0], clusters[1]
             return
         rows = _row_keys(first, second), _row_keys(second, first)

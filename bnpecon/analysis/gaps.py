@@ -89,7 +89,7 @@ def difference(
         raise InputError("difference needs two densities or two regressions.")
     overlap = Overlap(first.sample, second.sample)
     if of is not None:
-        name = getattr(of, "__name__", of)
+        name = str(getattr(of, "__name__", of))
         check_choice("of", name, MEASURES)
         options |= {} if at is None else {"at": at}
         try:

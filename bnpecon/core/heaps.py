@@ -31,7 +31,7 @@ def score_width(values: Floats, count: Floats) -> float:
         return 0.0
     first, middle, third = weighted_quantiles(distinct, mass, [0.25, 0.5, 0.75])
     deviation = weighted_deviation(distinct, mass)
-    bandwidth = 0.9 * min(deviation, (third - first) / 1.349 or deviation) * total**-0.2
+    bandwidth = float(0.9 * min(deviation, (third - first) / 1.349 or deviation) * total**-0.2)
     # Data on a lattice need intervals of at least one step, whatever the bandwidth.
     bandwidth = max(bandwidth, float(np.diff(distinct).min()))
     step = bandwidth / _NODES_PER_BANDWIDTH

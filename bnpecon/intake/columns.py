@@ -64,7 +64,7 @@ def _own_copy(values: Floats) -> tuple[Floats, tuple[float, float]]:
             limits += [block.min(), block.max()]
         return np.min(limits), np.max(limits)
 
-    limits = np.array(parallel_map(scan, range(0, len(copy), 8 * _BLOCK)) or [np.nan])
+    limits = np.array(parallel_map(scan, range(0, len(copy), 8 * _BLOCK)) or [(np.nan, np.nan)])
     return copy, (float(limits.min()), float(limits.max()))
 
 

@@ -17,14 +17,14 @@ _MOST_CURVES = 6
 _PILOT_ROWS = 2**16
 
 
-def _pilot(sample: Sample, variable: Variable) -> tuple[Floats, Floats | None]:
+def _pilot(sample: Sample, variable: Variable) -> tuple[NDArray[Any], Floats | None]:
     """Values and weights of enough rows to place a grid."""
     step, design = len(sample) // _PILOT_ROWS + 1, sample.design
     values = np.ascontiguousarray(variable.values[::step])
     return values, design.weight[::step] if design.is_weighted else None
 
 
-def _typical(sample: Sample, variable: Variable) -> Any:
+def typical(sample: Sample, variable: Variable) -> Any:
     """The median, or the code of the commonest level."""
     values, weight = _pilot(sample, variable)
     if variable.is_continuous:
@@ -61,7 +61,7 @@ def crossed(
     mesh = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
     size = next(iter(mesh.values())).size
     return {
-        v.name: mesh[v.name].ravel() if v.name in mesh else np.full(size, _typical(sample, v))
+        v.name: mesh[v.name].ravel() if v.name in mesh else np.full(size, typical(sample, v))
         for v in variables
     }
 

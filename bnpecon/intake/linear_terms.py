@@ -28,7 +28,7 @@ class LinearTerms:
         self.names: list[str] = []
         self.spans: dict[tuple[str, ...], slice] = {}
         self._factors: list[list[tuple[Variable, int]]] = []
-        present = {frozenset(term) for term in terms} | {frozenset()}
+        present = {frozenset(term) for term in (*terms, ())}
         for term in terms:
             # A first level is left out only where the term without that factor stands in for it.
             factors = [(variables[n], int(frozenset(term) - {n} in present)) for n in term]

@@ -44,7 +44,9 @@ def to_groups(sample: Sample) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
     names, design = stored_names(sample), sample.design
     observed = sample.smooth if sample.is_density else (sample.outcome,)
     columns = {v: ("row", v.values) for v in sample.variables.values()}
-    constant = {names[v.name]: column for v, column in columns.items() if v not in observed}
+    constant: dict[str, Any] = {
+        names[v.name]: column for v, column in columns.items() if v not in observed
+    }
     arrays = {name: getattr(design, name) for name in ROW_ARRAYS} | {
         "row_labels": sample.row_labels,
         "censored": None if sample.censored is None else sample.censored.view(np.int8),
@@ -78,7 +80,7 @@ def from_groups(groups: Mapping[str, xr.Dataset], attributes: Mapping[str, Any])
     """The sample that `to_groups` stored."""
     description = json.loads(attributes["sample"])
     arrays = {
-        str(name): np.require(variable.values, requirements="W" if variable.ndim > 1 else "CW")
+        str(name): np.require(variable.values, None, ["C", "W"] if variable.ndim == 1 else None)
         for group in ("observed_data", "constant_data")
         if group in groups
         for name, variable in groups[group].variables.items()

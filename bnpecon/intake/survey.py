@@ -79,9 +79,7 @@ def read_subset(frame: Frame, subset: Any) -> Bools:
     return values == 1
 
 
-def check_weights(
-    name: str, missing: float, negative: float, fractional: float, positive: float
-) -> None:
+def check_weights(name: str, missing: Any, negative: Any, fractional: Any, positive: Any) -> None:
     """Refuse weights, given how many have each fault and how many are positive."""
     if missing:
         raise InputError(

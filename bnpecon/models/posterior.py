@@ -69,7 +69,9 @@ class Posterior(Evaluator):
     def flat(self, name: str) -> Floats:
         """A posterior variable with its chains end to end."""
         values = self.posterior[name].transpose("chain", "draw", ...).to_numpy()
-        return np.require(values.reshape(self.draw_count, *values.shape[2:]), requirements="CW")
+        return np.require(
+            values.reshape(self.draw_count, *values.shape[2:]), requirements=["C", "W"]
+        )
 
     def quantity(self, query: Query) -> PosteriorQuantity:
         return self.quantify(self.evaluate(query))

@@ -36,7 +36,7 @@ def load(path: str | os.PathLike[str]) -> Result:
         raise InputError(f"There is no file {name}.")
     try:
         with xr.open_datatree(source, engine="h5netcdf") as tree:
-            attributes = dict(tree.attrs)
+            attributes = {str(key): value for key, value in tree.attrs.items()}
             groups = {str(key): node.to_dataset().load() for key, node in tree.children.items()}
     except Exception as error:  # HDF5 reports damage in many ways
         raise InputError(f"{name} is damaged, or is no netCDF file: {error}") from error

@@ -88,7 +88,7 @@ def plot(
         if len(fits) > 1:
             raise InputError("kind='contour' shows one fit at a time.")
         axes = _axes(ax, 1)
-        panels.contour(axes[0], *fits.values(), panels.Panel("", term, derivative))
+        panels.contour(axes[0], next(iter(fits.values())), panels.Panel("", term, derivative))
         return axes[0]
     axes = _axes(ax, len(shown))
     for each, panel in zip(axes, shown, strict=True):
