@@ -39,7 +39,8 @@ def _deviations(sample: Sample) -> Floats:
 def bandwidth_table(sample: Sample, options: dict[str, Any]) -> pd.DataFrame:
     """Return each variable's bandwidth, also in standard deviations."""
     columns = {"bandwidth": options["bandwidth"]}
-    columns["in std. deviations"] = options["bandwidth"] / _deviations(sample)
+    ratios = options["bandwidth"] / _deviations(sample)
+    columns["in std. deviations"] = ["" if np.isnan(ratio) else f"{ratio:.3g}" for ratio in ratios]
     if options["derivative_bandwidth"] is not None:
         columns["for slopes"] = options["derivative_bandwidth"]
     return pd.DataFrame(columns, pd.Index([each.name for each in sample.smooth], name="variable"))

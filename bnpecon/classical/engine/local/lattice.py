@@ -6,8 +6,10 @@ from bnpecon.classical.engine.sums import Cloud
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import Cells
 from bnpecon.core.jit import compiled
+from bnpecon.core.threads import parallel_map
 
 _FARTHEST = 2.0**61
+_BLOCK = 2**18
 
 
 class Lattice:
@@ -21,9 +23,8 @@ class Lattice:
         keys: list[np.ndarray] = list(cloud.coordinates)
         self.offsets = []
         for axis in np.flatnonzero(steps):
-            self.offsets.append(np.empty(len(cloud)))
-            values, keys[axis] = keys[axis], np.empty(len(cloud), np.int64)
-            low, high = _round(values, origins[axis], steps[axis], keys[axis], self.offsets[-1])
+            keys[axis], offsets, low, high = _rounded(keys[axis], origins[axis], steps[axis])
+            self.offsets.append(offsets)
         if len(keys) == 1 and self.offsets and high - low < 4 * len(cloud):
             self.cells = _counted(keys[0], low, high)
         else:
@@ -43,17 +44,27 @@ def _counted(keys: Ints, low: int, high: int) -> Cells:
     return Cells((used + low,), keys, examples[used])
 
 
+def _rounded(values: Floats, origin: float, step: float) -> tuple[Ints, Floats, int, int]:
+    """Return each value's node and offset, and the first and last node."""
+    keys, offsets = np.empty(len(values), np.int64), np.empty(len(values))
+    parts = [slice(start, start + _BLOCK) for start in range(0, len(values), _BLOCK)]
+    ends = parallel_map(lambda at: _round(values[at], origin, step, keys[at], offsets[at]), parts)
+    return keys, offsets, min(low for low, _ in ends), max(high for _, high in ends)
+
+
 @compiled
 def _round(
     values: Floats, origin: float, step: float, keys: Ints, offsets: Floats
 ) -> tuple[int, int]:
-    low, high, density = _FARTHEST, -_FARTHEST, 1 / step
+    low, high, density = 2**62, -(2**62), 1 / step
     for point in range(len(values)):
-        position = min(max((values[point] - origin) * density, -_FARTHEST), _FARTHEST)
+        position = (values[point] - origin) * density
+        position = position if abs(position) < _FARTHEST else _FARTHEST
         node = np.rint(position)
-        keys[point], offsets[point] = node, position - node
-        low, high = min(low, node), max(high, node)
-    return int(low), int(high)
+        key = int(node)
+        keys[point], offsets[point] = key, position - node
+        low, high = min(low, key), max(high, key)
+    return low, high
 
 
 @compiled

@@ -11,6 +11,7 @@ from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.sums import Cloud
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import Cells
+from bnpecon.core.jit import compiled
 from bnpecon.core.location import weighted_quantiles
 
 _ALWAYS_GROUPED = 2**16
@@ -26,7 +27,8 @@ def gather(
     if rows > _ALWAYS_GROUPED:
         pilot = pilot_rows(rows)
         if len(Cells.of([values[pilot] for values in variables])) > 0.9 * len(pilot):
-            return Cloud(variables, scattered=True), None
+            stacked = variables[0][None] if len(variables) == 1 else variables
+            return Cloud(stacked, scattered=True), None
     found = cells() if cells else Cells.of(variables)
     return Cloud(found.columns), found.index
 
@@ -160,16 +162,15 @@ class Table:
         else:
             units = Cells.of([self.cell, self.group])
             index, size, (cell, group) = units.index, len(units), units.columns
-        weight, *totals = (np.bincount(index, column, size) for column in self.totals)
-        means = np.array(totals) / weight
-        scatter = np.zeros(size) if self.scatter is None else np.bincount(index, self.scatter, size)
-        for values, mean in zip(self.means, means, strict=True):
-            squares = mean.take(index)
-            squares -= values
-            squares *= squares
-            scatter += np.bincount(
-                index, squares if self.unweighted else squares * self.weight, size
-            )
+        index, weights = (np.require(x, None, ("C", "W")) for x in (index, self.weight))
+        moments = np.zeros((len(self.means), size, 4))
+        for values, into in zip(self.means, moments, strict=True):
+            _add_moments(index, weights, np.require(values, np.float64, ("C", "W")), into)
+        weights, shifts, first, second = moments.transpose(2, 0, 1)
+        weight, means = weights[0].copy(), shifts + first / weights
+        scatter = np.maximum(second - first * first / weights, 0).sum(axis=0)
+        if self.scatter is not None:
+            scatter += np.bincount(index, self.scatter, size)
         single = np.full(size, self.single[0])
         if not self.evenly_weighted:
             single = np.bincount(index, self.weight * self.single, size) / weight
@@ -198,3 +199,16 @@ class Table:
         group = None if self.group is None else self.group[units]
         parts = self.weight[units], self.single[units], self.means[:, units]
         return Table(cloud, None, *parts, scatter, group)
+
+
+@compiled
+def _add_moments(index: Ints, weight: Floats, values: Floats, moments: Floats) -> None:
+    """Sum each cell's weight, and two moments about its first value, so that little cancels."""
+    for unit in range(len(index)):
+        cell = np.uint64(index[unit])
+        if moments[cell, 0] == 0:
+            moments[cell, 1] = values[unit]
+        gap = values[unit] - moments[cell, 1]
+        moments[cell, 0] += weight[unit]
+        moments[cell, 2] += weight[unit] * gap
+        moments[cell, 3] += weight[unit] * gap * gap
