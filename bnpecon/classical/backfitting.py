@@ -15,7 +15,7 @@ from bnpecon.classical.engine.local.selection import pilot_bandwidths
 from bnpecon.classical.engine.semiparametric.backfitting import MOST_SWEEPS, Backfit, Component
 from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
-from bnpecon.classical.linear_part import LinearPart, pilot_fit
+from bnpecon.classical.linear_part import pilot_fit
 from bnpecon.classical.local import with_groups
 from bnpecon.classical.semiparametric import (
     mended,
@@ -24,10 +24,10 @@ from bnpecon.classical.semiparametric import (
     unless_interpolating,
     warn_of_dropped,
 )
+from bnpecon.classical.semiparametric_fit import Semiparametric
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import ConvergenceWarning, warn
-from bnpecon.core.gram import dense
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 from bnpecon.intake import Sample
@@ -43,17 +43,10 @@ _UNSETTLED = (
 )
 
 
-class AdditiveBackfitting(Smoother):
-    """A local line in each smooth variable, beside any linear terms.
-
-    Its options are a `KernelRegression`'s, and ``dropped``.
-    """
+class AdditiveBackfitting(Semiparametric):
+    """A local line in each smooth variable, beside any linear terms."""
 
     estimator = "additive"
-
-    @cached_property
-    def linear(self) -> LinearPart:
-        return LinearPart(self.sample, self.options["dropped"])
 
     def alone(self, number: int, outcome: Floats | None = None) -> KernelRegression:
         """The regression of the outcome, or of another, on one smooth variable."""
@@ -125,13 +118,14 @@ class AdditiveBackfitting(Smoother):
     def linearise(self, query: Query) -> Linear:
         return Linear(*self._answer(query, with_loadings=True), self._scores)
 
+    def coefficient_values(self) -> Floats:
+        return self.linear.reported(self.fit.multiples[self.fit.linear], self.fit.kept)
+
     def linear_coefficients(self) -> tuple[list[str], Linear] | None:
         if len(self.linear.names) == 1:
             return None
-        fit, rows = self.fit, self.linear.conversion[1:]
-        values = np.where(fit.kept[1:], rows @ fit.multiples[fit.linear], np.nan)
-        loadings = dense(rows @ fit.operator[fit.linear])
-        return self.linear.names[1:], Linear(values, loadings, self._scores)
+        loadings = self.linear.conversion[1:] @ self.fit.operator[self.fit.linear]
+        return self.linear.names[1:], Linear(self.coefficient_values(), loadings, self._scores)
 
     def corrected(self) -> Smoother:
         twin = CorrectedBackfitting(self.sample, self.options)

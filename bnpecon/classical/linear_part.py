@@ -28,14 +28,23 @@ class LinearPart:
         self.names = ["Intercept", *sample.linear_terms.names]
         self.used: Bools = ~np.isin(np.arange(len(self.names)), dropped)
         self._reduction = sparse.csr_array(self.expansion.reduction * self.used)
+        self._last: tuple[Points, str | None, sparse.csr_array] | None = None
 
     @cached_property
     def columns(self) -> sparse.csr_array:
         """Rows by columns."""
-        return self.matrix(self.sample.points)
+        return self._build(self.sample.points, None)
 
     def matrix(self, points: Points, derivative: str | None = None) -> sparse.csr_array:
-        """Points by columns, or the derivative of that."""
+        """Points by columns, or the derivative of that.
+
+        The last one is kept, since every replicate asks for the same.
+        """
+        if self._last is None or self._last[0] is not points or self._last[1] != derivative:
+            self._last = points, derivative, self._build(points, derivative)
+        return self._last[2]
+
+    def _build(self, points: Points, derivative: str | None) -> sparse.csr_array:
         matrix = self.expansion.matrix(points, derivative) @ self._reduction
         matrix.sort_indices()
         return matrix
@@ -47,6 +56,19 @@ class LinearPart:
         places = {frozenset(name.split(":")): place for place, name in enumerate(names)}
         return matrix[[places[frozenset(name.split(":"))] for name in self.names]] @ self._reduction
 
+    def standardised(self, matrix: sparse.csr_array) -> Floats:
+        """The columns in use, dense, in units of their root mean squares."""
+        return np.asarray(matrix.toarray()[:, self.used] / self._sizes[self.used])
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        sizes = np.sqrt(self.columns.multiply(self.columns).mean(axis=0))
+        return np.where(sizes > 0, sizes, 1)
+
+    def reported(self, multiples: Floats, kept: Bools) -> Floats:
+        """The linear terms' coefficients, NaN where they are not `kept`."""
+        return np.where(kept, self.conversion @ multiples, np.nan)[1:]
+
     @cached_property
     def spans(self) -> list[slice]:
         """The columns of each linear term."""
@@ -54,11 +76,13 @@ class LinearPart:
 
     def unseen(self, matrix: sparse.csr_array) -> Bools:
         """Mark the rows of `matrix` with a category that a fold of the data lacks."""
-        return abs(matrix) @ self._empty > 0
+        return (
+            abs(matrix) @ self._empty > 0 if self._empty.any() else np.zeros(matrix.shape[0], bool)
+        )
 
     @cached_property
     def _empty(self) -> Floats:
-        return (abs(self.columns).sum(axis=0) == 0) * 1.0
+        return ((abs(self.columns).sum(axis=0) == 0) & self.used) * 1.0
 
     def partners(self, name: str) -> set[str]:
         """A variable, and those that it shares a linear term with."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from bnpecon.classical.bandwidths import Bandwidth
 from bnpecon.classical.engine.local.choice import choose
-from bnpecon.classical.engine.local.selection import coarse_steps, pilot_bandwidths
+from bnpecon.classical.engine.local.selection import pilot_bandwidths
+from bnpecon.classical.engine.semiparametric.rounding import coarsened
 from bnpecon.classical.linear_part import pilot_fit
 from bnpecon.classical.local import local_table, with_groups
 from bnpecon.classical.partially_linear_fit import PartiallyLinear
@@ -144,11 +145,8 @@ def _bandwidths(smoother: PartiallyLinear, given: Floats, pilot: Floats) -> dict
     if rule is not None:
         if options["method"] == "robinson" and len(parts := _contributions(smoother, pilot)):
             # This bandwidth matters little, so a coarse search will do.
-            table = local_table(sample, sample.smooth, parts)
-            if (steps := coarse_steps(model, table)).any():
-                table = table.rounded(steps)
-            table = with_groups(table, sample, options["folds"])
-            widest = choose(model, table, "cv-ls", given).bandwidths
+            table = with_groups(local_table(sample, sample.smooth, parts), sample, options["folds"])
+            widest = choose(model, coarsened(model, table)[0], "cv-ls", given).bandwidths
             widest = unless_interpolating(sample, model, plain.table, widest, given)
         usual = np.where(np.isnan(given), pilot_bandwidths(model, plain.table), given)
         coefficient = smoother.partial_out(np.minimum(usual, widest)).coefficient

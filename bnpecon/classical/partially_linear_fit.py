@@ -10,7 +10,7 @@ from scipy import sparse
 from bnpecon.classical import kernel_regression_report as report
 from bnpecon.classical.engine.semiparametric.partialling import Partialled, robinson, yatchew
 from bnpecon.classical.kernel_regression_fit import KernelRegression
-from bnpecon.classical.linear_part import LinearPart
+from bnpecon.classical.semiparametric_fit import Semiparametric
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
 from bnpecon.core.gram import dense, scale_rows
@@ -21,18 +21,14 @@ from bnpecon.core.scores import Linear, Scores
 _LOST = 1e-6
 
 
-class PartiallyLinear(Smoother):
+class PartiallyLinear(Semiparametric):
     """Coefficients by partialling out, and a kernel regression of what they leave.
 
-    Its options are a `KernelRegression`'s, and ``method``, ``dropped``, and Yatchew's ``order``
-    or Robinson's ``coefficient_bandwidth``.
+    Its options also hold ``method``, and Yatchew's ``order`` or Robinson's
+    ``coefficient_bandwidth``.
     """
 
     estimator = "partially_linear"
-
-    @cached_property
-    def linear(self) -> LinearPart:
-        return LinearPart(self.sample, self.options["dropped"])
 
     @cached_property
     def unadjusted(self) -> KernelRegression:
@@ -70,7 +66,7 @@ class PartiallyLinear(Smoother):
 
     @property
     def points_per_block(self) -> int:  # type: ignore[override]
-        return max(64, 2**22 // (self._curve_totals.shape[0] + self.partialled.features.shape[1]))
+        return max(64, 2**22 // (self._curve_totals.shape[0] + len(self.partialled.mixing)))
 
     @cached_property
     def _mean(self) -> Linear:
@@ -97,7 +93,7 @@ class PartiallyLinear(Smoother):
         own, partialled = self._curve_scores, self.partialled
         assert own.residual is not None
         return self.scores(
-            lambda: sparse.hstack([own.features, partialled.features], format="csr"),
+            lambda: sparse.hstack([own.features, partialled.features()], format="csr"),
             own.residual,
             int(partialled.kept.sum()),
         )
@@ -147,9 +143,11 @@ class PartiallyLinear(Smoother):
         scores = Scores(self.sample.design, partialled.features, residual)
         return Linear(values, rows @ partialled.loadings, scores)
 
+    def coefficient_values(self) -> Floats:
+        return self.linear.reported(self.partialled.coefficient, self.partialled.kept)
+
     def linear_coefficients(self) -> tuple[list[str], Linear]:
-        rows, partialled = self.linear.conversion[1:], self.partialled
-        values = np.where(partialled.kept[1:], rows @ partialled.coefficient, np.nan)
+        rows, values = self.linear.conversion[1:], self.coefficient_values()
         return self.linear.names[1:], self._of_coefficients(rows, values)
 
     def corrected(self) -> Smoother:

@@ -26,14 +26,13 @@ from bnpecon.classical.engine.semiparametric.varying_search import (
 )
 from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
-from bnpecon.classical.linear_part import LinearPart
 from bnpecon.classical.local import local_table, with_groups
 from bnpecon.classical.semiparametric import bandwidth_profiles, mended, twin_window
+from bnpecon.classical.semiparametric_fit import Semiparametric
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import Cells
 from bnpecon.core.errors import check_memory
-from bnpecon.core.gram import dense
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 
@@ -52,31 +51,19 @@ class _Asked(NamedTuple):
     axis: int | None
 
 
-class SmoothCoefficient(Smoother):
-    """Local least squares on the linear terms. Its options are a `KernelRegression`'s, and
-    ``dropped``."""
+class SmoothCoefficient(Semiparametric):
+    """Local least squares on the linear terms."""
 
     estimator = "smooth_coefficient"
-
-    @cached_property
-    def linear(self) -> LinearPart:
-        return LinearPart(self.sample, self.options["dropped"])
 
     @cached_property
     def _plain(self) -> KernelRegression:
         return KernelRegression(self.sample, self.options)
 
     @cached_property
-    def _scaling(self) -> sparse.csr_array:
-        """Picks the columns in use, and gives each a mean square of one."""
-        columns, used = self.linear.columns, self.linear.used
-        sizes = np.sqrt(columns.multiply(columns).mean(axis=0))
-        return sparse.diags_array(1 / np.where(sizes > 0, sizes, 1), format="csr")[:, used]
-
-    @cached_property
     def table(self) -> Table:
         """The centred outcome, and then the covariates."""
-        sample, covariates = self.sample, dense(self.linear.columns @ self._scaling)
+        sample, covariates = self.sample, self.linear.standardised(self.linear.columns)
         centred = sample.outcome.values - self._plain.centre
         return local_table(sample, sample.smooth, np.vstack([centred, covariates.T]))
 
@@ -147,7 +134,7 @@ class SmoothCoefficient(Smoother):
             table = Table(targets, None, ones, ones, ones[None])
             table = thinned(table, self.level.kernel, FINENESS, 0)
             targets, place = table.cloud, point_of(table)[place]
-        return _Asked(targets, place, dense(rows @ self._scaling), axis)
+        return _Asked(targets, place, linear.standardised(rows), axis)
 
     def _values(self, query: Query, asked: _Asked) -> Answer:
         answer = self._fit(self.rows, asked.axis).answer(*asked)
@@ -183,7 +170,7 @@ class SmoothCoefficient(Smoother):
 
     def corrected(self) -> Smoother:
         twin = CorrectedSmoothCoefficient(self.sample, self.options)
-        for name in ("linear", "_plain", "_scaling", "table", "rows", "scored"):
+        for name in ("linear", "_plain", "table", "rows", "scored"):
             setattr(twin, name, getattr(self, name))
         twin.uncorrected = self
         return self if self._plain.corrected() is self._plain else twin

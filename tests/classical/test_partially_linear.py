@@ -14,6 +14,17 @@ AT = pd.DataFrame({"x": [0.1, 0.5, 0.8], "a": [1.0, -1.0, 0.0], "b": [0.0, 1.0, 
 LECTURE = "lnwage ~ educ + exper + tenure + female + married + divorced | age"
 
 
+every_kernel_method = pytest.mark.parametrize(
+    ("estimator", "options"),
+    [
+        ("partially_linear", {}),
+        ("partially_linear", {"method": "yatchew"}),
+        ("smooth_coefficient", {}),
+        ("additive", {"method": "backfitting"}),
+    ],
+)
+
+
 def coefficients(fit, part="coefficient"):
     return fit["estimate"][part].to_numpy()
 
@@ -172,15 +183,7 @@ def test_interactions_and_categories_among_the_smooth_variables():
     assert effect["estimate"] == pytest.approx(1 + 0.7 * data["b"].mean(), abs=3.5 * effect["se"])
 
 
-@pytest.mark.parametrize(
-    ("estimator", "options"),
-    [
-        ("partially_linear", {}),
-        ("partially_linear", {"method": "yatchew"}),
-        ("smooth_coefficient", {}),
-        ("additive", {"method": "backfitting"}),
-    ],
-)
+@every_kernel_method
 def test_copies_of_rows_do_not_lead_to_interpolation(estimator, options):
     data, fit = simulated(200).assign(count=4), getattr(bnp.classical, estimator)
     once, copied = (
@@ -189,6 +192,22 @@ def test_copies_of_rows_do_not_lead_to_interpolation(estimator, options):
     )
     assert copied["estimate"] == pytest.approx(once["estimate"], abs=once["se"])
     assert copied["se"] == pytest.approx(once["se"] / 2, rel=0.3)
+
+
+@every_kernel_method
+def test_replicate_errors_are_those_of_refitting_the_rows(estimator, options):
+    data = simulated(400).round({"x": 1, "a": 0})
+    factors = np.random.default_rng(0).uniform(0.5, 1.5, (400, 3))
+    data[["copy1", "copy2", "copy3"]] = data[["weight"]].to_numpy() * factors
+
+    def table(**design):
+        fit = getattr(bnp.classical, estimator)
+        fit = fit("y ~ a + b | x", data, bandwidth=0.15, draws=0, **options, **design)
+        return pd.concat([bnp.predict(fit, AT, derivative=name) for name in (None, "x", "a")])
+
+    whole = table(weights="weight", replicate_weights="copy", replicate_scale=1.0)
+    changes = [table(weights=f"copy{k}")["estimate"] - whole["estimate"] for k in (1, 2, 3)]
+    assert_allclose(whole["se"], np.linalg.norm(changes, axis=0), rtol=1e-6)
 
 
 def test_methods_agree_on_the_lecture_data(oaxaca):

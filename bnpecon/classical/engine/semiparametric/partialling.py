@@ -4,6 +4,8 @@ Both methods compare each row with its neighbours in $z$. That gives instruments
 any smooth function of $z$, and $\hat\beta - \beta \approx A^{-1} \sum_i w_i v_i e_i$.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +29,13 @@ _EXACT_ENTRIES = 2**16
 class Partialled(NamedTuple):
     """Coefficients, zero where they are not `kept`, and the parts of their error.
 
-    The instruments are ``features @ mixing``, and `inverse` is that of A.
+    The instruments are ``features() @ mixing``, and `inverse` is that of A.
     """
 
     coefficient: Floats
     kept: Bools
     inverse: Floats
-    features: sparse.csr_array
+    features: Callable[[], sparse.csr_array]
     mixing: Floats
     whitener: Floats
     """Makes the instruments orthonormal."""
@@ -45,9 +47,9 @@ class Partialled(NamedTuple):
 
     def leverage(self) -> Floats:
         """Return the weight in each row's fit, through the coefficients, of a unit of its own."""
-        directions = self.mixing @ self.whitener
-        parts = blocks(self.features.shape[0], directions.shape[1])
-        orthonormal = (self.features[rows] @ directions for rows in parts)
+        features, directions = self.features(), self.mixing @ self.whitener
+        parts = blocks(features.shape[0], directions.shape[1])
+        orthonormal = (features[rows] @ directions for rows in parts)
         return np.concatenate([np.einsum("ij,ij->i", each, each) for each in orthonormal])
 
 
@@ -72,19 +74,20 @@ def robinson(
         "The smooths of the linear terms",
         "Use fewer smooth variables, or method='series'.",
     )
-    joint = sparse.hstack([columns, table.means[0][:, None]], format="csr")
-    totals, mass = dense(membership(table, table.weight).T @ joint), table.columns[0]
+    (mass, sums), weighted = table.columns, membership(table, table.weight)
+    totals = np.column_stack([dense(weighted.T @ columns), sums])
     points = of_totals(table, totals.T)
     smooth = LocalFit(points, kernel, powers).own.values.T
     # A point of next to no weight, with nothing near, has no fit: it keeps its own mean.
     smooth = np.where(np.isnan(smooth), points.means.T, smooth)
-    gram, cross = dense_gram(joint, table.weight), totals.T @ smooth
-    normal = gram - cross - cross.T + (smooth.T * mass) @ smooth
-    root, kept = partialled_root(normal[:-1, :-1], np.diag(gram)[:-1])
+    gram, cross = dense_gram(columns, table.weight), totals.T @ smooth
+    normal = np.column_stack([gram, (table.weight * table.means[0]) @ columns])
+    normal -= (cross + cross.T - (smooth.T * mass) @ smooth)[:-1]
+    root, kept = partialled_root(normal[:, :-1], np.diag(gram))
     inverse = root @ root.T
-    features = sparse.hstack([columns, membership(table)], format="csr")
+    features = cache(lambda: sparse.hstack([columns, membership(table)], format="csr"))
     mixing = np.vstack([np.eye(width), -smooth[:, :-1]])
-    return Partialled(inverse @ normal[:-1, -1], kept, inverse, features, mixing, root)
+    return Partialled(inverse @ normal[:, -1], kept, inverse, features, mixing, root)
 
 
 def yatchew(
@@ -115,7 +118,7 @@ def yatchew(
     inverse, identity = root @ root.T, np.eye(len(kept))
     whitener = whiten(dense(weighted @ instruments) * kept * kept[:, None])[0]
     return Partialled(
-        inverse @ (weighted @ outcome), kept, inverse, instruments, identity, whitener
+        inverse @ (weighted @ outcome), kept, inverse, lambda: instruments, identity, whitener
     )
 
 

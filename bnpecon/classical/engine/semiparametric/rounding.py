@@ -1,13 +1,19 @@
 """Moving rows to few points, where each point has to carry many columns."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from bnpecon.classical.engine.local.binned import mesh_steps
+from bnpecon.classical.engine.local.model import LocalModel
+from bnpecon.classical.engine.local.selection import coarse_steps
 from bnpecon.classical.engine.local.table import Table
 from bnpecon.classical.engine.sums import ProductKernel
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import indicator
+
+_FEW_GROUPS = 10
 
 
 def point_of(table: Table) -> Ints:
@@ -25,6 +31,15 @@ def of_totals(table: Table, totals: Floats) -> Table:
     mass = table.columns[0]
     means = np.ascontiguousarray(totals / mass)
     return Table(table.cloud, None, mass, np.full(len(mass), table.typical), means)
+
+
+def coarsened(model: LocalModel, table: Table) -> tuple[Table, Floats]:
+    """Return a stand-in for a rough search, with few points and few groups, and its steps."""
+    if (steps := coarse_steps(model, table)).any():
+        table = table.rounded(steps)
+    if table.group is not None and table.group.max() >= _FEW_GROUPS:
+        table = replace(table, group=table.group % _FEW_GROUPS)
+    return table, steps
 
 
 def steady_steps(table: Table, longest: Floats) -> Floats:

@@ -4,10 +4,10 @@ import numpy as np
 
 from bnpecon.classical.engine.local.choice import Choice
 from bnpecon.classical.engine.local.model import LocalModel
-from bnpecon.classical.engine.local.selection import coarse_steps, rescaled
+from bnpecon.classical.engine.local.selection import rescaled
 from bnpecon.classical.engine.local.table import Table
 from bnpecon.classical.engine.search import Categorical, Continuous, Criterion, minimise, refine
-from bnpecon.classical.engine.semiparametric.rounding import point_of, thinned
+from bnpecon.classical.engine.semiparametric.rounding import coarsened, point_of, thinned
 from bnpecon.classical.engine.semiparametric.varying import Products, VaryingFit
 from bnpecon.core.arrays import Floats
 from bnpecon.core.progress import progress
@@ -32,10 +32,10 @@ def criterion(model: LocalModel, table: Table) -> Criterion:
 
 def choose_varying(model: LocalModel, table: Table, given: Floats) -> Choice:
     """Fill in the bandwidths that are NaN: search globally on a coarse lattice, then nearby."""
-    free, steps, part = np.isnan(given), coarse_steps(model, table), table
-    if not steps.any() and np.count_nonzero(np.array(table.cloud.varieties) > 64) > 2:
+    free, part = np.isnan(given), table
+    if np.count_nonzero(model.continuous & (np.array(table.cloud.varieties) > 64)) > 2:
         part = _some_points(table)
-    coarse = part.rounded(steps) if steps.any() else part
+    coarse, steps = coarsened(model, part)
     least = model.least_bandwidths(part)
     numbers = max(int(model.continuous.sum()), 1)
     smallest = part.scales * min(0.06, 2 * part.observations ** (-1 / numbers))
@@ -57,7 +57,9 @@ def choose_varying(model: LocalModel, table: Table, given: Floats) -> Choice:
 
             rough = model.shape.smoothness < 2 and table is part
             if start is None:
-                best = minimise(watched, dimensions, rough=rough)
+                best = minimise(
+                    watched, dimensions, rough=rough, tolerance=1e-3 if table is part else 1e-2
+                )
             else:
                 best = refine(watched, dimensions, start[free])
         bandwidths[free] = best.bandwidths
