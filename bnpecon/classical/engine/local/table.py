@@ -162,7 +162,8 @@ class Table:
         else:
             units = Cells.of([self.cell, self.group])
             index, size, (cell, group) = units.index, len(units), units.columns
-        index, weights = (np.require(x, None, ("C", "W")) for x in (index, self.weight))
+        index = np.require(index, np.int64, ("C", "W"))
+        weights = np.require(self.weight, np.float64, ("C", "W"))
         moments = np.zeros((len(self.means), size, 4))
         for values, into in zip(self.means, moments, strict=True):
             _add_moments(index, weights, np.require(values, np.float64, ("C", "W")), into)
