@@ -12,6 +12,7 @@ from bnpecon.core.gram import Matrix, dense
 from bnpecon.core.scores import Scores
 
 _LEAST_FREEDOM = 4
+_PER_SKEW, _MOST_SKEW = 0.3, 3
 
 
 class PointScores(Scores):
@@ -38,11 +39,27 @@ class PointScores(Scores):
         second /= second.max(initial=0) or 1
         return second, 3 * second**2 / (observations + 2)
 
+    @cached_property
+    def _skew_factor(self) -> float:
+        """How many times fewer degrees of freedom a t law needs for the tails of skewed scores.
+
+        Weights that rise with the outcome skew the scores, and a skewness γ fattens the tails of a
+        t ratio in proportion to γ². The constant comes from simulated bands under informative
+        weights. γ is taken from all rows, since a window misses just those that matter.
+        """
+        design = self.design
+        if design.weight_type != "sampling" or self.residual is None:
+            return 1.0
+        scores = design.weight / design.count * self.residual
+        scores = scores / (np.abs(scores).max() or 1)
+        second, third = (np.average(scores**power, weights=design.count) for power in (2, 3))
+        return 1 + _PER_SKEW * min(third**2 / second**3, _MOST_SKEW**2) if second else 1.0
+
     def degrees_of_freedom(self, loadings: Matrix) -> Floats | float:
         """Satterthwaite's. A window holds few rows, so its variance is itself uncertain."""
         (second, fourth), squares = self._moments, dense(loadings) ** 2
         with np.errstate(invalid="ignore", divide="ignore"):
             squares /= (squares @ second)[:, None]
             squares *= squares
-            freedom = np.fmax(3 / (squares @ fourth) - 2, _LEAST_FREEDOM)
-        return np.minimum(freedom, super().degrees_of_freedom(loadings))
+            freedom = (3 / (squares @ fourth) - 2) / self._skew_factor
+        return np.minimum(np.fmax(freedom, _LEAST_FREEDOM), super().degrees_of_freedom(loadings))
