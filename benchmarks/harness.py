@@ -15,6 +15,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 JOBS = {}
 
 
@@ -81,6 +83,14 @@ def python_peer(module):
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingPeerError(module) from error
+
+
+def oaxaca(columns):
+    """The lecture's Swiss wages, from the folder that BNPECON_TEST_DATA names."""
+    path = Path(os.environ.get("BNPECON_TEST_DATA", ""), "oaxaca.dta")
+    if not path.exists():
+        raise MissingPeerError("oaxaca.dta, in the folder that BNPECON_TEST_DATA names")
+    return pd.read_stata(path, convert_categoricals=False)[columns].dropna().astype(float)
 
 
 def run_r(package, code, data):

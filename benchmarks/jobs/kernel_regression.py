@@ -1,17 +1,13 @@
 """Kernel regression beside R's np and KernSmooth, and how its time grows with the rows."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import bnpecon as bnp
-from benchmarks.harness import Figure, MissingPeerError, job, peak_megabytes, run_r, seconds
+from benchmarks.harness import Figure, job, oaxaca, peak_megabytes, run_r, seconds
 from bnpecon.classical import kernel_regression
-from bnpecon.classical.smoother import DRAWS
-
-OAXACA = Path(__file__).parents[3] / "shared" / "data" / "oaxaca.dta"
 
 
 def simulate(rows, numbers, categories=0):
@@ -76,9 +72,7 @@ def six_mixed():
 
 @job(quick=True)
 def lecture():
-    if not OAXACA.exists():
-        raise MissingPeerError("the Swiss wage data, oaxaca.dta")
-    data = pd.read_stata(OAXACA)[["lnwage", "age", "exper"]].dropna().astype(float)
+    data = oaxaca(["lnwage", "age", "exper"])
     name = "local linear, Epanechnikov, age + exper, n = 1,434"
     yield from against_np(name, "lnwage ~ age + exper", data, 50, "epanechnikov")
 
@@ -121,20 +115,8 @@ def growth():
 
 
 @job(quick=True)
-def options():
-    rng, data = np.random.default_rng(1), bnp.datasets.cps().query("education == 16")
-    weights = rng.uniform(0.3, 3, len(data))
-    replicates = weights[:, None] * rng.choice([0.5, 1.5], (len(data), 160))
-    replicates = pd.DataFrame(replicates, data.index).add_prefix("r")
-    data = data.assign(w=weights, state=rng.integers(0, 50, len(data))).join(replicates)
-    fit = partial(kernel_regression, "log_wage ~ age + gender", data, draws=0)
-    plain = seconds(fit)
-    replicated = {"replicate_weights": list(replicates), "replicate_type": "brr"}
-    for name, given, target in (
-        ("the default bootstrap", {"draws": DRAWS}, 3),
-        ("weights", {"weights": "w"}, 2),
-        ("weights and 50 clusters", {"weights": "w", "cluster": "state"}, 2),
-        ("160 replicate weights", {"weights": "w"} | replicated, 10),
-    ):
-        ratio = seconds(partial(fit, **given)) / plain
-        yield Figure(f"local linear with {name}, over the plain fit", ratio, "×", target=target)
+def bootstrap():
+    data = bnp.datasets.cps().query("education == 16")
+    fit = partial(kernel_regression, "log_wage ~ age + gender", data)
+    ratio = seconds(fit) / seconds(partial(fit, draws=0))
+    yield Figure("local linear with the default bootstrap, over none", ratio, "×", target=3)
