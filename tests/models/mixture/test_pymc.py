@@ -51,7 +51,7 @@ def test_likelihood_and_prior_predictive(model, formula, options):
             ]
         )
     assert logp == pytest.approx(special.logsumexp(terms, b=weight, axis=1) @ sample.design.power)
-    prior = pm.sample_prior_predictive(20, graph, random_seed=1, compile_kwargs=QUICKLY)
+    prior = pm.sample_prior_predictive(20, graph, random_seed=1, compile_kwargs=dict(QUICKLY))
     assert prior["prior_predictive"][observed.name].shape[2:] == rows.squeeze().shape
 
 
