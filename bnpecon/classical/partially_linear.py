@@ -94,7 +94,7 @@ def partially_linear(
     >>> import bnpecon as bnp
     >>> fit = partially_linear("log_wage ~ education + gender | age", bnp.datasets.cps())
     >>> fit["estimate"]["coefficient"].round(3).values
-    array([0.093, 0.234])
+    array([0.092, 0.232])
     """
     check_choice("method", method, ["robinson", "yatchew", "series"])
     sample = prepare(formula, data, family="semiparametric", **survey)

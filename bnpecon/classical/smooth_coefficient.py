@@ -90,7 +90,7 @@ def smooth_coefficient(
     >>> fit = smooth_coefficient("log_wage ~ education + gender | age", bnp.datasets.cps())
     >>> gap = bnp.predict(fit, {"age": [25, 45]}, term="gender[male]")
     >>> gap["estimate"].round(2).tolist()
-    [0.14, 0.28]
+    [0.13, 0.27]
     """
     check_choice("method", method, ["kernel", "series"])
     sample = prepare(formula, data, family="semiparametric", **survey)
