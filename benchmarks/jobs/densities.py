@@ -33,8 +33,8 @@ def cross_validated_in_two_dimensions():
 
     code = (
         "options(np.messages = FALSE)\n"
-        "time <- system.time(bw <- npudensbw(~ x + z, data = d, bwmethod = 'cv.ls'))[['elapsed']]\n"
-        "result <- list(seconds = time, bandwidths = bw$bw)"
+        "time <- system.time(bw <- npudensbw(~ x + z, data = d, bwmethod = 'cv.ls'))\n"
+        "result <- list(seconds = sum(time[1:2]), bandwidths = bw$bw)"
     )
     peer, ours = run_r("np", code, data), seconds(lambda: fit(draws=0))
     chosen = fit(draws=0)["estimate"]["bandwidth"].values, peer["bandwidths"]

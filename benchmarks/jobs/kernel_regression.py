@@ -33,7 +33,7 @@ def against_np(name, formula, data, target, kernel="gaussian", starts=None, repe
         "options(np.messages = FALSE); set.seed(1)\n"
         f"time <- system.time(chosen <- npregbw({formula}, data = d, regtype = 'll', "
         f"ckertype = '{kernel}', ukertype = 'liracine'{capped}))\n"
-        "result <- list(seconds = time[['elapsed']], score = chosen$fval)",
+        "result <- list(seconds = sum(time[1:2]), score = chosen$fval)",
         data,
     )
     label, note = f"np {peer['version']}", f"score {score:.8f}; np's {peer['score']:.8f}"
@@ -46,14 +46,14 @@ def against_np(name, formula, data, target, kernel="gaussian", starts=None, repe
 
 
 @job(quick=False)
-def graduates():
+def all_graduates():
     data = bnp.datasets.cps().query("education == 16")[["log_wage", "age", "gender"]]
     name = "local linear, age + gender, n = 12,777"
     yield from against_np(name, "log_wage ~ age + gender", data, 8000)
 
 
 @job(quick=True)
-def graduates_sample():
+def some_graduates():
     data = bnp.datasets.cps().query("education == 16")[["log_wage", "age", "gender"]]
     name = "local linear, age + gender, n = 2,000"
     yield from against_np(name, "log_wage ~ age + gender", data.sample(2000, random_state=1), None)

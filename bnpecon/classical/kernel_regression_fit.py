@@ -19,12 +19,12 @@ from bnpecon.classical.engine.local.loadings import (
     without_missing,
 )
 from bnpecon.classical.engine.local.model import LocalModel
-from bnpecon.classical.engine.local.scores import PointScores
 from bnpecon.classical.engine.local.table import Table, gather
 from bnpecon.classical.engine.sums import Cloud
 from bnpecon.classical.local import local_model, local_table, with_groups
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
+from bnpecon.core.cells import indicator
 from bnpecon.core.errors import InputError, check_memory
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
@@ -103,10 +103,12 @@ class KernelRegression(Smoother):
 
     def _point_scores(self, residuals: Floats, leverage: Floats | None = None) -> Scores:
         cell, size = self._scored.cell, len(self._scored.cloud)
-        # Only the residuals are wanted here, as the option ``se`` makes them.
-        adjusted = self.scores(np.empty(0), residuals, leverage=leverage).residual
         places = np.arange(size) if cell is None else cell
-        return PointScores(self.sample.design, places, size, adjusted)
+
+        def gram(squares: Floats | None) -> sparse.csr_array:
+            return sparse.diags_array(np.bincount(places, squares, size), format="csr")
+
+        return self.scores(lambda: indicator(places, size), residuals, leverage=leverage, gram=gram)
 
     @cached_property
     def _scores(self) -> Scores:

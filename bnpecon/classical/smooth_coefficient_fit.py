@@ -33,7 +33,6 @@ from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import Cells
 from bnpecon.core.errors import check_memory
-from bnpecon.core.gram import Matrix, dense
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 
@@ -41,7 +40,6 @@ _UNDETERMINED = "have too little data near them, and are left out of the average
 _LOWERED = "had a singular local fit, and use fewer terms"
 _EXACT_SCORES = 4096
 _EXACT_TARGETS = 4096
-_MOST_SHARES = 2**23
 
 
 class _Asked(NamedTuple):
@@ -256,19 +254,4 @@ class CorrectedSmoothCoefficient(SmoothCoefficient):
 
     @cached_property
     def _scores(self) -> Scores:
-        scores = self.scores(self._features, self.uncorrected.level.left_out()[0])
-        return _FewRows(scores.design, self._features, scores.residual)
-
-
-class _FewRows(Scores):
-    """A local coefficient's variance rests on the few rows near with an extreme regressor, so a
-    band needs degrees of freedom even without clusters."""
-
-    def degrees_of_freedom(self, loadings: Matrix) -> Floats | float:
-        design = self.design
-        if design.cluster is not None or design.rows * loadings.shape[0] > _MOST_SHARES:
-            return super().degrees_of_freedom(loadings)
-        squares = dense(self.rows(design.weight / design.count) @ loadings.T) ** 2
-        with np.errstate(invalid="ignore"):
-            shares = squares / (design.count @ squares)
-        return np.asarray(np.fmax(3 / (design.count @ shares**2) - 2, 4))
+        return self.scores(self._features, self.uncorrected.level.left_out()[0])

@@ -19,6 +19,8 @@ from bnpecon.core.errors import check_memory
 from bnpecon.core.gram import Matrix, covariance_root, dense, scale_rows, weighted_gram
 
 _FEW_UNITS = 256
+_MOST_SHARES = 2**23
+_PER_SKEW, _MOST_SKEW = 0.3, 3
 
 
 class Scores:
@@ -67,14 +69,37 @@ class Scores:
         return np.maximum(products.sum(axis=1), 0)
 
     def degrees_of_freedom(self, loadings: Matrix) -> Floats | float:
-        """Satterthwaite's, for each output: few where a few clusters make up its variance."""
-        if self.design.cluster is None or self._unit_totals is None:
+        """Satterthwaite's, for each output: few where a few rows or clusters make its variance."""
+        design = self.design
+        if design.cluster is not None and self._unit_totals is not None:
+            totals = self._unit_totals @ self._centred(loadings).T
+            count = np.ones(totals.shape[0])
+        elif self.residual is not None and design.rows * loadings.shape[0] <= _MOST_SHARES:
+            totals, count = self.rows(design.weight / design.count) @ loadings.T, design.count
+        else:
             return np.inf
-        squares = dense(self._centred(loadings) @ self._unit_totals.T) ** 2
+        squares = dense(totals) ** 2
         with np.errstate(invalid="ignore"):
-            shares = squares / squares.sum(axis=1, keepdims=True)
+            shares = squares / (count @ squares)
+        freedom = (3 / (count @ shares**2) - 2) / self._skew_factor
         # One large total among many is often chance, so no output gets fewer than four.
-        return np.asarray(np.fmax(3 / (shares**2).sum(axis=1) - 2, 4))
+        return np.asarray(np.fmax(freedom, 4))
+
+    @cached_property
+    def _skew_factor(self) -> float:
+        """How many times fewer degrees of freedom a t law needs for the tails of skewed scores.
+
+        Weights that rise with the outcome skew the scores, and a skewness γ fattens the tails of a
+        t ratio in proportion to γ². The constant was calibrated on simulated bands under
+        informative weights. γ is taken from all rows, since a window misses those that matter.
+        """
+        design = self.design
+        if design.weight_type != "sampling" or design.cluster is not None or self.residual is None:
+            return 1.0
+        scores = design.weight / design.count * self.residual
+        scores = scores / (np.abs(scores).max() or 1)
+        second, third = (np.average(scores**power, weights=design.count) for power in (2, 3))
+        return 1 + _PER_SKEW * min(third**2 / second**3, _MOST_SKEW**2) if second else 1.0
 
     def errors(self, loadings: Matrix, draws: int, seed: int) -> Floats:
         """Multiplier-bootstrap errors, draws by outputs. One seed gives one set of functions."""
