@@ -113,7 +113,7 @@ def test_a_short_truncation_warns():
         DirichletMixture("y", {"y": two_normals(200)}, truncation=2).fit(random_seed=1)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [pytest.param(FiniteMixture, marks=slow), DirichletMixture])
 def test_a_far_outlier_does_not_hurt(model):
     fit = model("y", {"y": np.append(two_normals(500), 1e6)}).fit(random_seed=1)
     at = np.linspace(-3, 3, 7)
@@ -145,6 +145,7 @@ def test_top_coded_rows_are_censored():
     assert_near(fit, {"y": at}, two_normals_density(at))
 
 
+@slow
 def test_two_variables_have_full_covariances():
     rng = np.random.default_rng(1)
     parts = [

@@ -85,7 +85,7 @@ def test_each_move(model, move, replications):
 
 
 @pytest.mark.parametrize("size", [1, pytest.param(2, marks=slow), pytest.param(3, marks=slow)])
-@pytest.mark.parametrize("sampler", ["collapsed", "gibbs"])
+@pytest.mark.parametrize("sampler", ["collapsed", pytest.param("gibbs", marks=slow)])
 def test_a_flat_likelihood_returns_the_prior(sampler, size):
     """A long chain finds biases that are too small for the tests above."""
     joint, rng = Joint(hyperparameters(**LEARNED, size=size)), np.random.default_rng(1)
