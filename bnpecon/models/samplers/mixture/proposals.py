@@ -24,7 +24,7 @@ WALK, REDRAW, TRANSFER, RESPLIT, SWAP, SPLIT_OR_MERGE, END = range(len(MOVES))
 
 
 @internal
-def _pick(appeal: Floats, target: float, skip: int) -> int:
+def _pick(appeal: Floats, target: float, skip: int | np.int64) -> int:
     """The place at which the running sum of ``appeal``, without place ``skip``, passes target."""
     for k in range(len(appeal)):
         if k != skip:
@@ -186,6 +186,7 @@ def propose(
     weight, appeal, total = work.weight, work.appeal, 0.0
     for k in range(len(weight)):
         total += appeal[k]
+    # A literal -1 would be a type of its own, and compile _pick twice.
     one = max(_pick(appeal, rng.random() * total, np.int64(-1)), 0)
     if move <= REDRAW:
         work.edits[one], own = MOVED, weight[one] * rows
