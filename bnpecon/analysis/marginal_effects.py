@@ -51,7 +51,7 @@ def effects(
     >>> graduates = bnp.datasets.cps().query("education == 16")
     >>> fit = bnp.classical.kernel_regression("log_wage ~ age + gender", graduates)
     >>> bnp.effects(fit)["estimate"].round(2).to_dict()
-    {'age': 0.01, 'gender[male]': 0.18}
+    {'age': 0.01, 'gender[male]': 0.19}
     """
     fitted = evaluator(fit)
     sample = fitted.sample

@@ -21,9 +21,9 @@ _MOST_NODES = 2**15
 def score_width(values: Floats, count: Floats) -> float:
     """Zero if ties are few; else the narrowest width at which no comb beats a smooth density.
 
-    The smooth density is a Gaussian kernel estimate at Silverman's bandwidth, and the combs are
-    those at a quarter of it and less. The width depends on the data alone, so that it is the
-    same for all fits that are compared.
+    The smooth density is a Gaussian kernel estimate at the normal-reference bandwidth, the widest
+    of the usual rules, and the combs are those at a quarter of it and less. The width depends on
+    the data alone, so that it is the same for all fits that are compared.
     """
     cells = Cells.of([values])
     distinct, mass, total = cells.columns[0], cells.total(count), count.sum()
@@ -31,7 +31,7 @@ def score_width(values: Floats, count: Floats) -> float:
         return 0.0
     first, middle, third = weighted_quantiles(distinct, mass, [0.25, 0.5, 0.75])
     deviation = weighted_deviation(distinct, mass)
-    bandwidth = float(0.9 * min(deviation, (third - first) / 1.349 or deviation) * total**-0.2)
+    bandwidth = float(1.06 * min(deviation, (third - first) / 1.349 or deviation) * total**-0.2)
     # Data on a lattice need intervals of at least one step, whatever the bandwidth.
     bandwidth = max(bandwidth, float(np.diff(distinct).min()))
     step = bandwidth / _NODES_PER_BANDWIDTH

@@ -11,7 +11,7 @@ __all__ = ["cps", "galaxies", "motorcycle"]
 
 def _read(name: str, **options: Any) -> pd.DataFrame:
     with files(__name__).joinpath(f"{name}.csv.gz").open("rb") as file:
-        return pd.read_csv(file, compression="gzip", float_precision="round_trip", **options)
+        return pd.read_csv(file, compression="gzip", **options)
 
 
 def cps() -> pd.DataFrame:
