@@ -138,14 +138,16 @@ def refine(
     *,
     step: float = 0.05,
     escape: bool = False,
+    trade: bool = False,
     rough: bool = False,
     comb: bool = True,
     tolerance: float = 1e-3,
 ) -> Minimum:
     """Descend from bandwidths that a cheaper criterion chose, with a relative error near `step`.
 
-    With `escape`, each axis is also scanned for a deeper valley. Without `comb`, a rough criterion
-    is followed into the nearest kink, and no further.
+    With `escape`, each axis is also scanned for a deeper valley, and with `trade` the windows of
+    the same area. Without `comb`, a rough criterion is followed into the nearest kink, and no
+    further.
     """
     surface = _Surface(criterion, dimensions)
     point = np.array([each.coordinate(h) for each, h in zip(dimensions, start, strict=True)])
@@ -154,6 +156,8 @@ def refine(
         surface.descend(surface.best, max(step, 0.1), 0.1)
         surface.escape()
         step = 0.05
+    if trade:
+        surface.trade()
     if rough and comb:
         surface.comb(step)
         step /= 4
@@ -219,6 +223,23 @@ class _Surface:
                     self.descend(line[dip], spacing / 2, min(0.1, spacing / 3))
             if np.abs(self.best - centre).max() < spacing:
                 return
+
+    def trade(self) -> None:
+        """Widen one of two bandwidths as the other narrows, and descend into any other dip.
+
+        Windows of equal area score much alike, so that is where a rival valley lies.
+        """
+        pair = [k for k, each in enumerate(self.dimensions) if isinstance(each, Continuous)]
+        if len(pair) != 2:
+            return
+        self.descend(self.best, 0.1, 0.1)
+        line = np.tile(self.best, (7, 1))
+        line[:, pair] += np.outer(np.linspace(-0.6, 0.6, 7), [1, -1])
+        least, values = self.least, np.array([self(point) for point in line])
+        walls = np.r_[-np.inf, values, -np.inf]
+        dips = ((values < walls[:-2]) & (values <= walls[2:])) | (values == values.min())
+        for dip in np.flatnonzero(dips & (values != least)):
+            self.descend(self.inside(line[dip]), 0.1, 0.1)
 
     def comb(self, step: float) -> None:
         """Try scatters of points ever closer around the best, to find the deepest ripple."""

@@ -27,7 +27,7 @@ Score = Callable[[LocalFit], float]
 # Nanoseconds for one score that a global search can afford, and that a descent can.
 _INSTANT, _QUICK, _AFFORDABLE = 6e5, 3e6, 4e7
 _COARSE_POINTS = 400
-_SMALL = 500
+_SMALL, _LONE_ROWS_MATTER = 500, 20_000
 _SAME_VALLEY = 0.3
 
 
@@ -153,7 +153,10 @@ class Search:
         # Ripples fade as the points grow many, which is also when combing them grows slow.
         budget = _INSTANT if self.model.shape.smoothness else _AFFORDABLE
         comb = self.model.cost(self.table, found) < budget * (3 if self.free.sum() == 1 else 1)
-        better = self._refine(criterion, found, rough=self.rough and exact, comb=comb)
+        # Lone rows make valleys that rounding hides; they fade in large samples.
+        trade = not self.rough and self.table.observations <= _LONE_ROWS_MATTER
+        rough = self.rough and exact
+        better = self._refine(criterion, found, rough=rough, comb=comb, trade=trade)
         if exact or (better >= found / 2)[self.model.continuous].all():
             return better
         return self._polish(better)
