@@ -171,7 +171,6 @@ def _tables(tables: Mapping[Any, pd.DataFrame], ax: Any, along: str | None, band
             x = curve[name].astype(float if is_numeric else object)
             title = ", ".join(str(part) for part in (label, *key) if part is not None) or None
             draw_curve(ax, x, curve[COLUMNS if band else ["estimate"]], title)
-        if table["lower"].min() < 0 < table["upper"].max():
-            zero_line(ax)
+    zero_line(ax)
     finish(ax, name, "estimate")
     return ax

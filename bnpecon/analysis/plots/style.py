@@ -47,4 +47,6 @@ def finish(ax: Any, x_label: Any, y_label: Any) -> None:
 
 
 def zero_line(ax: Any) -> None:
-    ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
+    """Mark zero, if what is drawn reaches it."""
+    if ax.dataLim.ymin < 0 < ax.dataLim.ymax:
+        ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
