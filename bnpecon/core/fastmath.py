@@ -1,8 +1,9 @@
-"""An exponential that the compiler can vectorise, which the C library's is not."""
+"""Arithmetic in vector lanes, where the compiler would not use them by itself."""
 
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba.extending import intrinsic
 
 from bnpecon.core.jit import inlined
@@ -33,7 +34,8 @@ def _split_power(context: Any, value: Any) -> Any:
 
 @inlined
 def exp(x: float) -> float:
-    """``exp(x)`` for x below 709, to a relative 1e-13; zero below -708."""
+    """``exp(x)`` for x below 709, to a relative 1e-13; zero below -708. Unlike the C
+    library's, it vectorises."""
     k, power = _split_power(x * _LOG2_E)
     r = x - k * _LN2_HIGH - k * _LN2_LOW
     # The Taylor series in pairs of terms, which shortens the chain of dependent products.
@@ -44,3 +46,25 @@ def exp(x: float) -> float:
     high = (1 / 40320 + r * (1 / 362880)) + r2 * (1 / 3628800 + r * (1 / 39916800))
     value = (low + r4 * (middle + r4 * high)) * power
     return 0.0 if x < -708.0 else value
+
+
+@intrinsic
+def add_four(context: Any, array: Any, at: Any, four: Any, factor: Any) -> Any:
+    """``array.flat[at : at + 4] += four * factor`` in one instruction, for a contiguous array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, position, values, scale = arguments
+        vector = ir.VectorType(scale.type, 4)
+        lanes = scales = vector(ir.Undefined)
+        for lane in range(4):
+            index = ir.IntType(32)(lane)
+            lanes = builder.insert_element(lanes, builder.extract_value(values, lane), index)
+            scales = builder.insert_element(scales, scale, index)
+        data = context.make_array(array)(context, builder, target).data
+        address = builder.bitcast(builder.gep(data, [position]), vector.as_pointer())
+        product = builder.fmul(lanes, scales, flags=("contract",))
+        total = builder.fadd(builder.load(address, align=8), product, flags=("contract",))
+        builder.store(total, address, align=8)
+        return context.get_dummy_value()
+
+    return numba.void(array, at, four, factor), build

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bnpecon.core.arrays import Bools, Floats, Ints
+from bnpecon.core.fastmath import add_four
 from bnpecon.core.jit import inlined, vectorised
 from bnpecon.core.threads import parallel_map
 
@@ -41,31 +42,34 @@ def _add_products(
     """Add half of each row's outer product. Four neighbouring columns, as of a cubic spline, go
     as one block: the loop's cost lies in fetching positions, not in arithmetic."""
     one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    width = np.uint64(half.shape[1])
     for row in range(len(weight)):
         a, stop, own = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(group[row])
         while a < stop:
             i, b, scale = np.uint64(columns[a]), a, 0.5 * weight[row]
-            if not _is_block(columns, a, stop):
+            if not is_block(columns, a, stop):
                 while b < stop:
                     half[own, i, np.uint64(columns[b])] += scale * entries[a] * entries[b]
                     b, scale = b + one, weight[row]
                 a += one
                 continue
-            u0, u1, u2, u3 = entries[a], entries[a + one], entries[a + two], entries[a + three]
+            block = entries[a], entries[a + one], entries[a + two], entries[a + three]
+            corner = own * width * width + i
             while b < stop:
-                j, run = np.uint64(columns[b]), four if _is_block(columns, b, stop) else one
-                for k in range(run):
-                    value = scale * entries[b + k]
-                    half[own, j + k, i] += u0 * value
-                    half[own, j + k, i + one] += u1 * value
-                    half[own, j + k, i + two] += u2 * value
-                    half[own, j + k, i + three] += u3 * value
-                b, scale = b + run, weight[row]
+                at = corner + np.uint64(columns[b]) * width
+                add_four(half, at, block, scale * entries[b])
+                if is_block(columns, b, stop):
+                    add_four(half, at + width, block, scale * entries[b + one])
+                    add_four(half, at + two * width, block, scale * entries[b + two])
+                    add_four(half, at + three * width, block, scale * entries[b + three])
+                    b += three
+                b, scale = b + one, weight[row]
             a += four
 
 
 @inlined
-def _is_block(columns: Any, at: Any, stop: Any) -> bool:
+def is_block(columns: Any, at: Any, stop: Any) -> bool:
+    """Whether four entries of a row, from ``at`` on, lie in neighbouring columns."""
     if at + np.uint64(3) >= stop:
         return False
     first = columns[at]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ _CURVE_POINTS = 101
 _DENSITY_POINTS = 201
 _MOST_CURVES = 6
 _PILOT_ROWS = 2**16
+_DECILES: WeakKeyDictionary[Sample, dict[str, Floats]] = WeakKeyDictionary()
 
 
 def _pilot(sample: Sample, variable: Variable) -> tuple[NDArray[Any], Floats | None]:
@@ -24,21 +26,27 @@ def _pilot(sample: Sample, variable: Variable) -> tuple[NDArray[Any], Floats | N
     return values, design.weight[::step] if design.is_weighted else None
 
 
+def _deciles(sample: Sample, variable: Variable) -> Floats:
+    """The first, fifth and ninth. Each profile of a grid asks for those of every variable."""
+    known = _DECILES.setdefault(sample, {})
+    if variable.name not in known:
+        known[variable.name] = weighted_quantiles(*_pilot(sample, variable), [0.1, 0.5, 0.9])
+    return known[variable.name]
+
+
 def typical(sample: Sample, variable: Variable) -> Any:
     """The median, or the code of the commonest level."""
-    values, weight = _pilot(sample, variable)
     if variable.is_continuous:
-        return weighted_quantiles(values, weight, 0.5)
-    return np.bincount(values, weight).argmax()
+        return _deciles(sample, variable)[1]
+    return np.bincount(*_pilot(sample, variable)).argmax()
 
 
 def axis(sample: Sample, variable: Variable, size: int | None = None) -> NDArray[Any]:
     """All levels; or even steps over the values, less far outliers, and a density's tails."""
     if not variable.is_continuous:
         return np.arange(len(variable.levels))
-    values, weight = _pilot(sample, variable)
-    low, high = variable.limits
-    first, last = weighted_quantiles(values, weight, [0.1, 0.9])
+    values, (low, high) = _pilot(sample, variable)[0], variable.limits
+    first, _, last = _deciles(sample, variable)
     spread = last - first or high - low
     fences = first - 8 * spread, last + 8 * spread
     bulk = values[(values >= fences[0]) & (values <= fences[1])]
