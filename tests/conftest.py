@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import bnpecon as bnp
+from bnpecon.core.threads import serial_blas
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -53,3 +54,10 @@ def oaxaca():
 def cps09mar():
     """The March 2009 CPS; labelled variables keep their codes."""
     return pd.read_stata(_stata_file("cps09mar.dta"), convert_categoricals=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    """Test processes already fill the cores."""
+    with serial_blas():
+        yield
