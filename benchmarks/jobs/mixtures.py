@@ -84,7 +84,7 @@ def nuts():
             variance = pm.InverseGamma("v", prior.variance_shape, prior.variance_scale, shape=5)
             sigma = pm.Deterministic("sigma", variance**0.5)
             pm.NormalMixture("y", w=weight, mu=mu, sigma=sigma, observed=data.log_wage)
-            return pm.sample(chains=2, cores=1, random_seed=seed, progressbar=False)
+            return pm.sample(chains=1, random_seed=seed, progressbar=False)
 
     figure = rate(ours(FiniteMixture, data, sampler="nuts"), data, [1])
     yield Figure(

@@ -109,7 +109,7 @@ def nuts():
             curve = pm.math.dot(inverse, pm.math.concatenate([start, bends]))
             sigma = pm.InverseGamma("variance", 3, 2) ** 0.5
             pm.Normal("y", curve[index], sigma, observed=data.log_wage)
-            trace = pm.sample(chains=2, cores=1, random_seed=seed, progressbar=False)
+            trace = pm.sample(chains=1, random_seed=seed, progressbar=False)
         return trace["posterior"]["eta"]
 
     yield Figure(

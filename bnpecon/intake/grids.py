@@ -38,7 +38,8 @@ def typical(sample: Sample, variable: Variable) -> Any:
     """The median, or the code of the commonest level."""
     if variable.is_continuous:
         return _deciles(sample, variable)[1]
-    return np.bincount(*_pilot(sample, variable)).argmax()
+    codes, weight = _pilot(sample, variable)
+    return np.bincount(codes, weight).argmax()
 
 
 def axis(sample: Sample, variable: Variable, size: int | None = None) -> NDArray[Any]:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bnpecon.core.arrays import Bools, Floats, Ints, Points
 from bnpecon.core.cells import Cells
@@ -72,14 +71,8 @@ class Sample:
 
     @cached_property
     def linear_terms(self) -> LinearTerms:
-        """The names, terms and variables of the columns of `linear_matrix`."""
+        """The columns of the terms left of ``|``, with no intercept."""
         return LinearTerms(self.formula.terms, self.variables)
-
-    def linear_matrix(
-        self, points: Points | None = None, derivative: str | None = None
-    ) -> sparse.csr_array:
-        """The linear terms at some points (by default the rows), with no intercept."""
-        return self.linear_terms.matrix(self.points if points is None else points, derivative)
 
     def cells(self, variables: Sequence[Variable]) -> Cells:
         """The distinct points of some variables."""

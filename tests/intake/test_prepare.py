@@ -83,7 +83,8 @@ def test_kinds_follow_dtypes_unless_declared():
 def test_linear_terms_span_what_formulaic_builds(terms):
     from formulaic import model_matrix
 
-    ours = np.c_[np.ones(40), read(f"y ~ {terms} | z").linear_matrix().toarray()]
+    sample = read(f"y ~ {terms} | z")
+    ours = np.c_[np.ones(40), sample.linear_terms.matrix(sample.points).toarray()]
     theirs = model_matrix(terms, DATA).to_numpy()
     assert len({np.linalg.matrix_rank(m) for m in (ours, theirs, np.c_[ours, theirs])}) == 1
 

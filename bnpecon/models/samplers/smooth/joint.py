@@ -6,7 +6,7 @@ step draws the linear coefficients jointly with a few cubic splines added to eac
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -59,12 +59,12 @@ class JointMove(NamedTuple):
             pull[2, rows, first + 3 : first + 2 * walk.size : 2] = -np.diff(bends)
 
         values, rotation = np.linalg.eigh(problem.gram[end:, end:].toarray())
-        arrays = (
+        arrays: tuple[Any, ...] = (
             directions, owner, 2 * problem.starts, pull @ directions.T, push, pull,
             rotation, values.clip(0), pull[0, :, end:] @ rotation,
             problem.moments[end:] @ rotation, rotation.T @ problem.gram[end:, :end],
         )  # fmt: skip
-        return cls(*map(np.ascontiguousarray, arrays))
+        return cls._make(map(np.ascontiguousarray, arrays))
 
     @property
     def nanoseconds(self) -> float:
