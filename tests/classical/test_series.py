@@ -248,7 +248,7 @@ def test_a_corner_without_data_is_nan():
 def test_linear_terms_with_products_keep_their_textbook_coefficients():
     sample = prepare("y ~ z * g + w:z | x", DATA, family="semiparametric")
     smoother = SeriesRegression(sample, choose_series(sample, knots=[2.5]))
-    linear = sample.linear_matrix().toarray()
+    linear = sample.linear_terms.matrix(sample.points).toarray()
     coefficient, _ = ols(np.hstack([linear, truncated_powers(DATA.x, 3, [2.5])]), DATA.y)
     assert_allclose(smoother.linear_coefficients()[1].estimate, coefficient[: linear.shape[1]])
 
