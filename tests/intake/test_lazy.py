@@ -18,7 +18,7 @@ from tests.simulated import POINTS, assert_same_fit, every, survey
 ENGINES = {
     "dask": lambda data: dd.from_pandas(data, npartitions=3),
     "polars": lambda data: pl.from_pandas(data).lazy(),
-    "duckdb": lambda data: duckdb.connect().from_df(data),
+    "duckdb": lambda data: duckdb.from_df(data),
 }
 engines = pytest.mark.parametrize("engine", ENGINES.values(), ids=ENGINES)
 

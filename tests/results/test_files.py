@@ -69,10 +69,10 @@ def test_formula_in_a_file_runs_no_code(fit, tmp_path):
 
 @settings(max_examples=25)
 @given(st.floats(0, 1, exclude_max=True), st.integers(1, 255))
-def test_damage_gives_a_result_or_an_input_error(saved, place, flip):
+def test_damage_gives_the_same_result_or_an_input_error(fit, saved, place, flip):
     content = bytearray(saved.read_bytes())
     content[int(place * len(content))] ^= flip
     damaged = saved.with_name("damaged.nc")
     damaged.write_bytes(content)
     with contextlib.suppress(bnp.InputError):
-        assert bnp.load(damaged).attrs["schema_version"] == 1
+        assert bnp.predict(bnp.load(damaged)).equals(bnp.predict(fit))
