@@ -66,7 +66,7 @@ def _observations(sample: Sample) -> Ints:
     """The row of each observation, so that frequency weights score as repeated rows."""
     sample.require_rows("Leaving a row out")
     check_memory(4 * sample.design.observations, "A score for each observation", "Use a subset.")
-    return np.repeat(np.arange(len(sample)), sample.design.count.astype(np.int64))
+    return sample.design.observation_rows()
 
 
 def _outcomes(sample: Sample) -> Floats:

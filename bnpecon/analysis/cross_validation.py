@@ -55,7 +55,7 @@ def cross_validate(
             "Fit it to each training set yourself, or cross-validate smoothing_spline or additive."
         )
     if sample.design.counts is not None:
-        rows = np.repeat(np.arange(len(sample)), sample.design.count.astype(np.int64))
+        rows = sample.design.observation_rows()
         sample = sample.take(rows, np.ones(len(rows)))
     unit = np.arange(len(sample)) if sample.design.cluster is None else sample.design.cluster
     units = int(unit.max()) + 1

@@ -14,7 +14,7 @@ from bnpecon.analysis.distribution_verbs import ask_cdf, ask_inequality, ask_lor
 from bnpecon.analysis.distributions import within
 from bnpecon.analysis.evaluators import evaluator
 from bnpecon.analysis.questions import Question, check_function, warn_of_points
-from bnpecon.analysis.tables import beside, figures, table
+from bnpecon.analysis.tables import table
 from bnpecon.core.errors import InputError, check_choice
 from bnpecon.core.quantity import Quantity
 from bnpecon.intake import Evaluator, grids
@@ -101,14 +101,22 @@ def difference(
     at = _common_grid(first, second, term) if at is None else at
     quantities = []
     for fitted in (first, second):
-        question = Question.of(fitted, at, derivative, term)
-        question.check_joint("difference")
-        if not question.complete.all():
-            raise InputError("at has missing values. Drop those rows.")
+        question = _joint_question(fitted, at, derivative, term)
         quantities.append(fitted.quantity(question.query.take(question.cells.index)))
         estimate, caveats = quantities[-1].estimate, quantities[-1].caveats
         warn_of_points(fitted, question.query.points, estimate, [caveats])
     return table(question.labels, overlap.gap(*quantities), ci_prob, band)
+
+
+def _joint_question(
+    fitted: Evaluator, at: Any, derivative: str | None, term: str | None
+) -> Question:
+    """A question whose points are complete, and few enough to be treated all at once."""
+    question = Question.of(fitted, at, derivative, term)
+    question.check_joint("difference")
+    if not question.complete.all():
+        raise InputError("at has missing values. Drop those rows.")
+    return question
 
 
 def _common_grid(first: Evaluator, second: Evaluator, term: str | None) -> pd.DataFrame:
@@ -153,12 +161,9 @@ def _between_groups(
     if name in labels:
         raise InputError(f"{name!r} is in both at and between. Drop it from at.")
     both = pd.concat([labels.assign(**{name: value}) for value in values])
-    question = Question.of(fitted, both, derivative, term)
-    question.check_joint("difference")
-    if not question.complete.all():
-        raise InputError("at has missing values. Drop those rows.")
+    question = _joint_question(fitted, both, derivative, term)
     chosen = question.cells.indicator()
     combine = sparse.csr_array(chosen[: len(labels)] - chosen[len(labels) :])
     quantity = fitted.quantity(replace(question.query, combine=combine))
     warn_of_points(fitted, question.query.points, quantity.estimate, [quantity.caveats])
-    return beside(labels, figures(quantity, ci_prob, band))
+    return table(labels, quantity, ci_prob, band)

@@ -99,6 +99,10 @@ class Design:
         strata = 1 if self.stratum_labels is None else len(np.unique(self.stratum_labels))
         return float(max(units - strata, 1))
 
+    def observation_rows(self) -> Ints:
+        """The row of each observation, as if frequency weights were repeated rows."""
+        return np.repeat(np.arange(self.rows), self.count.astype(np.int64))
+
     def take(self, rows: Any) -> "Design":
         """The design of some rows, as a subpopulation."""
         present = {name: getattr(self, name) for name in ROW_ARRAYS}
