@@ -78,7 +78,7 @@ class Model(ABC):
     def _posterior(self, drawn: Draws) -> xr.Dataset:
         """The ``posterior`` group, in the units of the data."""
 
-    def _mended(self, sampler: str, drawn: Draws, converged: bool) -> "Model | None":
+    def _mended(self, sampler: str, drawn: Draws, converged: bool, thin: int) -> "Model | None":
         """A model to start again with, if the draws show this one to be inadequate."""
         return None
 
@@ -263,7 +263,7 @@ class Model(ABC):
         drawn, thin = run.extend(draws, 1), 1
         while True:
             convergence = diagnose(np.stack(list(self._watched(drawn).values())))
-            mended = self._mended(sampler, drawn, convergence.converged) if mend else None
+            mended = self._mended(sampler, drawn, convergence.converged, thin) if mend else None
             if mended is not None:
                 return mended._converge(sampler, draws, tune, chains, rng, progressbar, mend)
             if convergence.converged or thin >= longest or np.isnan(convergence.r_hat):

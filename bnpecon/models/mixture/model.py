@@ -40,8 +40,9 @@ class Plan:
     components: int
     bins: Bins | None = None
     pool: list[Mixture] = field(default_factory=list)
-    """States of an earlier run that got stuck. If there are any, chains are tempered."""
+    """States of an earlier run that got stuck. If there are any, tuning is tempered."""
     restarts: int = 0
+    """How often chains got stuck. From the second time, tempering goes on after tuning."""
 
 
 class MixtureModel(Model):
@@ -111,7 +112,7 @@ class MixtureModel(Model):
         heats = ladder(nodes)
         chosen = np.resize(rng.permutation(len(pool)), len(heats))
         replicas = [lengthened(pool[each], self._plan.components) for each in chosen]
-        return CollapsedChain(nodes, self._prior, replicas, heats, rng)
+        return CollapsedChain(nodes, self._prior, replicas, heats, rng, self._plan.restarts > 1)
 
     def _nuts_options(self, rng: np.random.Generator, chains: int) -> dict[str, Any]:
         starts = [self._graph.initial_values(self._start(rng)) for _ in range(chains)]
@@ -150,7 +151,7 @@ class MixtureModel(Model):
             watched |= {f"point {i}": each for i, each in enumerate(self._grid_density(drawn))}
         return watched
 
-    def _mended(self, sampler: str, drawn: Draws, converged: bool) -> Self | None:
+    def _mended(self, sampler: str, drawn: Draws, converged: bool, thin: int) -> Self | None:
         plan, draws = self._plan, Mixture.from_draws(drawn)
         spaced = np.linspace(0, len(draws.weight) - 1, _CHECKED_DRAWS).astype(int)
         changes: dict[str, Any] = {}
@@ -158,7 +159,8 @@ class MixtureModel(Model):
             changes["components"] = needed
         if sampler != "gibbs" and self._bins.error(draws.take(spaced)) > _BIN_ERROR:
             changes["bins"] = self._bins.refined(draws.take(spaced), _BIN_ERROR / 3)
-        long_enough = drawn["weight"].shape[1] >= 150
+        # Lasting tempering costs ten times as much, and is no help to a chain that is only slow.
+        long_enough = drawn["weight"].shape[1] >= 150 and (plan.restarts != 1 or thin >= 4)
         if (
             sampler == "collapsed"
             and not converged

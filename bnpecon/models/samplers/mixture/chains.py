@@ -51,6 +51,7 @@ class CollapsedChain:
 
     Replica r targets the prior times the likelihood to the power ``heats[r]``. After each draw
     the even or the odd neighbours, in turn, offer to exchange states (Syed et al. 2022).
+    Unless they are ``lasting``, the hotter replicas end with tuning.
     """
 
     cells: Cells
@@ -58,6 +59,7 @@ class CollapsedChain:
     replicas: list[Mixture]
     heats: Floats
     rng: np.random.Generator
+    lasting: bool = True
     _turn: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
@@ -73,6 +75,8 @@ class CollapsedChain:
 
     def advance(self, draws: int, tuning: bool) -> Draws:
         trace = self.replicas[0].empty_trace(draws)
+        if not (tuning or self.lasting):
+            self.heats = self.heats[:1]
         if len(self.heats) > 1:
             for row in trace:
                 row[:] = self._temper()
