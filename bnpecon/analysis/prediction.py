@@ -28,7 +28,7 @@ def predict(
     *,
     derivative: str | None = None,
     term: str | None = None,
-    band: str = "pointwise",
+    band: str | None = "pointwise",
     ci_prob: float = 0.95,
 ) -> pd.DataFrame:
     """The density of a density fit, or the mean of a regression, with intervals.
@@ -45,6 +45,7 @@ def predict(
         One additive component or varying coefficient.
     band
         ``"pointwise"``, or ``"simultaneous"`` for a band that holds at all points at once.
+        ``None`` leaves all but ``estimate`` NaN, which for many points is much faster.
     ci_prob
         The probability of the intervals. Bayesian ones are equal-tailed. Classical ones are
         corrected for bias, so they need not be centred on the estimate.
@@ -72,16 +73,19 @@ def predict(
 
 
 def answer(
-    fitted: Evaluator, query: Query, ci_prob: float, band: str
+    fitted: Evaluator, query: Query, ci_prob: float, band: str | None
 ) -> tuple[Floats, list[dict[str, int]]]:
     """The four columns at each point, in blocks where the band allows, and the caveats."""
+    if band is None:
+        values = np.full((len(query), 4), np.nan)
+        values[:, 0] = fitted.estimate(query)
+        return values, []
     curves = _long_curves(fitted, query)
     asked = query.take(np.concatenate([nodes for _, nodes in curves])) if curves else query
-    step = len(asked) if band == "simultaneous" else fitted.points_per_block
+    quantities = [fitted.quantity(asked)] if band == "simultaneous" else fitted.pointwise(asked)
     parts, caveats = [], []
     with progress("Predicting", len(asked)) as advance:
-        for start in range(0, len(asked), step):
-            quantity = fitted.quantity(asked.take(slice(start, start + step)))
+        for quantity in quantities:
             parts.append(figures(quantity, ci_prob, band))
             caveats.append(quantity.caveats)
             advance(len(parts[-1]))
@@ -129,11 +133,10 @@ def draws(
     """
     fitted = evaluator(fit)
     question = Question.of(fitted, at, derivative, term)
-    query, step = question.query, fitted.points_per_block
+    query = question.query
     check_memory(fitted.draw_count * len(question.labels), "The draws", "Give fewer points in at.")
     parts, caveats = [], []
-    for start in range(0, len(query), step):
-        quantity = fitted.quantity(query.take(slice(start, start + step)))
+    for quantity in map(fitted.quantity, query.blocks(fitted.points_per_block)):
         parts.append(quantity.draws().T)
         caveats.append(quantity.caveats)
     values = np.concatenate(parts)

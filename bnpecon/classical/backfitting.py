@@ -18,14 +18,13 @@ from bnpecon.classical.kernel_regression_fit import KernelRegression
 from bnpecon.classical.linear_part import pilot_fit
 from bnpecon.classical.local import with_groups
 from bnpecon.classical.semiparametric import (
-    mended,
     read_local_options,
     twin_window,
     unless_interpolating,
     warn_of_dropped,
 )
 from bnpecon.classical.semiparametric_fit import Semiparametric
-from bnpecon.classical.smoother import Smoother
+from bnpecon.classical.smoother import Smoother, mended
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import ConvergenceWarning, warn
 from bnpecon.core.query import Query

@@ -1,6 +1,8 @@
 """A kernel regression at fixed bandwidths."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -16,16 +18,18 @@ from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.local.loadings import (
     combined_loadings,
     point_loadings,
+    point_variances,
     without_missing,
 )
 from bnpecon.classical.engine.local.model import LocalModel
 from bnpecon.classical.engine.local.table import Table, gather
 from bnpecon.classical.engine.sums import Cloud
 from bnpecon.classical.local import local_model, local_table, with_groups
-from bnpecon.classical.smoother import Smoother
+from bnpecon.classical.smoother import Smoother, mended
 from bnpecon.core.arrays import Floats
 from bnpecon.core.cells import indicator
 from bnpecon.core.errors import InputError, check_memory
+from bnpecon.core.quantity import Quantity
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 
@@ -35,6 +39,7 @@ _NARROWING = 0.8
 # About how much wider the best window for a slope is than that for the mean.
 _MEAN_TO_SLOPE = 1.5
 _MOST_FOR_CUBICS = 4
+_POINTS_APART = 4096
 
 
 class KernelRegression(Smoother):
@@ -161,8 +166,7 @@ class KernelRegression(Smoother):
         values, combine, caveats = self._answer(query)
         axis, scored, targets = self._axis(query), self._scored, Cloud(self._targets(query))
         check_memory(len(values) * len(scored.cloud), "The weights of the rows", "Ask for fewer.")
-        fit = self.level if axis is None else self.slope
-        fit = LocalFit(scored, fit.kernel, fit.system.powers)
+        fit = self._scored_fit(axis)
         if np.isnan(values).all():
             loadings = np.zeros((len(values), len(scored.cloud)))
         elif combine is None:
@@ -173,6 +177,34 @@ class KernelRegression(Smoother):
             combine = sparse.csr_array(combine @ lattice.cells.indicator())
             loadings = combined_loadings(fit, lattice.place(lattice.cells), axis, combine)
         return Linear(values, loadings, self._scores, caveats)
+
+    def pointwise(self, query: Query) -> Iterator[Quantity]:
+        options = self.options
+        if (
+            len(query) <= self.points_per_block
+            or options["kernel"] != "gaussian"
+            or options["se"] == "bootstrap"
+            or (options["degree"] == 0 and query.derivative is not None)
+            or self._scores.independent_variances is None
+        ):
+            return super().pointwise(query)
+        return (self.quantify(methodcaller("apart", part)) for part in query.blocks(_POINTS_APART))
+
+    def apart(self, query: Query) -> Linear:
+        """Return the estimates with their variances alone, which is quick for many points."""
+        values, _, caveats = self._answer(query)
+        axis, variances = self._axis(query), self._scores.independent_variances
+        assert variances is not None
+        if np.isnan(values).all():
+            return Linear.apart(values, np.zeros(len(values)), caveats)
+        spread = point_variances(
+            self._scored_fit(axis), Cloud(self._targets(query)), axis, variances
+        )
+        return Linear.apart(values, spread, caveats)
+
+    def _scored_fit(self, axis: int | None) -> LocalFit:
+        fit = self.level if axis is None else self.slope
+        return LocalFit(self._scored, fit.kernel, fit.system.powers)
 
     def corrected(self) -> Smoother:
         twin = CorrectedKernelRegression(self.sample, self.options)
@@ -289,12 +321,13 @@ class CorrectedKernelRegression(KernelRegression):
         return np.where(lost, self.plain.estimate(query), values) if lost.any() else values
 
     def linearise(self, query: Query) -> Linear:
-        """Where the narrower window holds too little, the plain fit stands in."""
-        linear = super().linearise(query)
-        if (lost := np.isnan(linear.estimate)).any():
-            plain = self.plain.linearise(query)
-            linear.estimate[lost], linear.loadings[lost] = (
-                plain.estimate[lost],
-                plain.loadings[lost],
-            )
+        return mended(super().linearise(query), lambda: self.plain.linearise(query))
+
+    def apart(self, query: Query) -> Linear:
+        linear = super().apart(query)
+        if len(lost := np.flatnonzero(np.isnan(linear.estimate))):
+            plain = self.plain.apart(query.take(lost))
+            variance = linear.loadings.diagonal() ** 2
+            linear.estimate[lost], variance[lost] = plain.estimate, plain.loadings.diagonal() ** 2
+            return Linear.apart(linear.estimate, variance, linear.caveats)
         return linear

@@ -19,7 +19,6 @@ from bnpecon.classical.series import SeriesRegression, choose_series
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import DataWarning, InputError, check_count, warn
-from bnpecon.core.scores import Linear
 from bnpecon.intake import Sample
 
 RULES = ("cv-ls", "cv-gradient", "aic", "rule-of-thumb", "plug-in")
@@ -110,14 +109,6 @@ def twin_window(regression: KernelRegression) -> tuple[ProductKernel, tuple[Powe
     """Return the kernel and the terms with which this regression corrects its bias."""
     fit = cast(KernelRegression, regression.corrected()).level
     return fit.kernel, fit.system.powers
-
-
-def mended(twin: Linear, plain: Callable[[], Linear]) -> Linear:
-    """Let the plain fit stand in where the twin's narrower window holds too little."""
-    if (lost := np.isnan(twin.estimate)).any():
-        other = plain()
-        twin.estimate[lost], twin.loadings[lost] = other.estimate[lost], other.loadings[lost]
-    return twin
 
 
 def bandwidth_profiles(

@@ -27,9 +27,9 @@ from bnpecon.classical.engine.semiparametric.varying_search import (
 from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
 from bnpecon.classical.local import local_table, with_groups
-from bnpecon.classical.semiparametric import bandwidth_profiles, mended, twin_window
+from bnpecon.classical.semiparametric import bandwidth_profiles, twin_window
 from bnpecon.classical.semiparametric_fit import Semiparametric
-from bnpecon.classical.smoother import Smoother
+from bnpecon.classical.smoother import Smoother, mended
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.cells import Cells
 from bnpecon.core.errors import check_memory

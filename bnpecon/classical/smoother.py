@@ -37,6 +37,14 @@ def check_inference(sample: Sample, draws: int, se: str = "robust") -> None:
         )
 
 
+def mended(twin: Linear, plain: Callable[[], Linear]) -> Linear:
+    """Let the plain fit stand in where the twin's narrower window holds too little."""
+    if (lost := np.isnan(twin.estimate)).any():
+        other = plain()
+        twin.estimate[lost], twin.loadings[lost] = other.estimate[lost], other.loadings[lost]
+    return twin
+
+
 class Smoother(Evaluator):
     """A classical fit at fixed tuning.
 
@@ -52,8 +60,8 @@ class Smoother(Evaluator):
         """The estimates that a query asks for, with their loadings on the scores."""
 
     def estimate(self, query: Query) -> Floats:
-        """The estimates alone. Replicates and folds call it often, so make it fast."""
-        return self.linearise(query).estimate
+        parts = query.blocks(self.points_per_block) if query.combine is None else [query]
+        return np.concatenate([self.linearise(part).estimate for part in parts])
 
     def corrected(self) -> "Smoother":
         """The twin with less bias, from which intervals are made."""

@@ -144,11 +144,19 @@ def whiten(matrix: Floats) -> tuple[Floats, Bools]:
     return directions[:rank].T * scale[:, None], kept
 
 
+def uncorrelated_variances(covariance: Matrix) -> Floats | None:
+    """The diagonal of a sparse covariance matrix that has nothing else."""
+    variances = np.maximum(covariance.diagonal(), 0)
+    alone = sparse.issparse(covariance) and covariance.count_nonzero() == np.count_nonzero(
+        variances
+    )
+    return variances if alone else None
+
+
 def covariance_root(covariance: Matrix) -> Matrix:
     """A matrix R with R Rᵀ = covariance, which may be singular. A sparse one stays sparse."""
-    variances = np.maximum(covariance.diagonal(), 0)
-    deviations, width = np.sqrt(variances), len(variances)
-    if sparse.issparse(covariance) and covariance.count_nonzero() == np.count_nonzero(variances):
+    deviations, width = np.sqrt(np.maximum(covariance.diagonal(), 0)), covariance.shape[0]
+    if uncorrelated_variances(covariance) is not None:
         return sparse.diags_array(deviations, format="csr")
     inverse = sparse.diags_array(1 / np.where(deviations > 0, deviations, np.inf))
     # Cholesky's root, unlike an eigenvector's sign, moves smoothly with the data.

@@ -1,5 +1,6 @@
 """What a verb asks of a fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,3 +30,7 @@ class Query:
         """The same question about some of the points, with no combination."""
         points = {name: np.ascontiguousarray(x[chosen]) for name, x in self.points.items()}
         return replace(self, points=points, combine=None)
+
+    def blocks(self, size: int) -> Iterator["Query"]:
+        """The same question about one block of the points after another."""
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))

@@ -16,7 +16,14 @@ from bnpecon.core.arrays import Floats
 from bnpecon.core.cells import Cells, indicator
 from bnpecon.core.design import Design
 from bnpecon.core.errors import check_memory
-from bnpecon.core.gram import Matrix, covariance_root, dense, scale_rows, weighted_gram
+from bnpecon.core.gram import (
+    Matrix,
+    covariance_root,
+    dense,
+    scale_rows,
+    uncorrelated_variances,
+    weighted_gram,
+)
 
 _FEW_UNITS = 256
 _MOST_SHARES = 2**23
@@ -64,9 +71,18 @@ class Scores:
         loadings = self._centred(loadings)
         if self._unit_totals is not None:
             return np.asarray((dense(loadings @ self._unit_totals.T) ** 2).sum(axis=1))
+        if self.independent_variances is not None and not sparse.issparse(loadings):
+            return np.einsum("ij,ij,j->i", loadings, loadings, self.independent_variances)
         spread = loadings @ self._covariance
         products = loadings.multiply(spread) if sparse.issparse(loadings) else loadings * spread
         return np.maximum(products.sum(axis=1), 0)
+
+    @cached_property
+    def independent_variances(self) -> Floats | None:
+        """The variances of the sum's elements, if those are uncorrelated."""
+        if self._totals is not None or self._strata is not None:
+            return None
+        return uncorrelated_variances(self._covariance)
 
     def degrees_of_freedom(self, loadings: Matrix) -> Floats | float:
         """Satterthwaite's, for each output: few where a few rows or clusters make its variance."""
@@ -212,6 +228,13 @@ class Linear:
     scores: Scores
     caveats: dict[str, int] = field(default_factory=dict)
     """Counts of points by what to warn of: "had a singular local fit and use a lower degree"."""
+
+    @classmethod
+    def apart(cls, estimate: Floats, variance: Floats, caveats: dict[str, int]) -> "Linear":
+        """Estimates of which only the variances are known. They serve pointwise intervals alone."""
+        size = len(estimate)
+        scores = Scores(Design(size), sparse.eye_array(size, format="csr"))
+        return cls(estimate, sparse.diags_array(np.sqrt(variance), format="csr"), scores, caveats)
 
     def combined(self, combine: Matrix | None) -> "Linear":
         """Linear combinations of the outputs."""

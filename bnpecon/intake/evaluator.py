@@ -1,11 +1,12 @@
 """What the verbs need of any fit: a function of the sample's variables, with uncertainty."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import pandas as pd
 
-from bnpecon.core.arrays import Points
+from bnpecon.core.arrays import Floats, Points
 from bnpecon.core.quantity import Quantity
 from bnpecon.core.query import Query
 from bnpecon.intake.grids import default_grid
@@ -33,6 +34,14 @@ class Evaluator(ABC):
     @abstractmethod
     def quantity(self, query: Query) -> Quantity:
         """The answer to a query, with its uncertainty."""
+
+    @abstractmethod
+    def estimate(self, query: Query) -> Floats:
+        """The estimates alone, at any number of points. Replicates and folds call it often."""
+
+    def pointwise(self, query: Query) -> Iterator[Quantity]:
+        """The answers to successive blocks of points, fit for pointwise intervals alone."""
+        return map(self.quantity, query.blocks(self.points_per_block))
 
     @abstractmethod
     def coefficients(self) -> tuple[list[str], Quantity] | None:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from bnpecon.core.arrays import Floats, Ints, blocks
 from bnpecon.core.cells import Cells
 from bnpecon.core.design import Design
 from bnpecon.core.errors import InputError, check_memory
-from bnpecon.core.quantity import PosteriorQuantity, critical_value
+from bnpecon.core.quantity import PosteriorQuantity
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 from bnpecon.intake import Evaluator, Sample
@@ -73,8 +74,12 @@ class Posterior(Evaluator):
             values.reshape(self.draw_count, *values.shape[2:]), requirements=["C", "W"]
         )
 
+    def estimate(self, query: Query) -> Floats:
+        parts = query.blocks(self.points_per_block)
+        return np.concatenate([self.evaluate(part).mean(axis=0) for part in parts])
+
     def quantity(self, query: Query) -> PosteriorQuantity:
-        return self.quantify(self.evaluate(query))
+        return self.quantify(self.evaluate(query), summary=query.combine is not None)
 
     def coefficients(self) -> tuple[list[str], PosteriorQuantity] | None:
         if "coefficient" not in self.posterior:
@@ -82,16 +87,23 @@ class Posterior(Evaluator):
         names = [str(name) for name in self.posterior["term"].to_numpy()]
         return names, self.quantify(self.flat("coefficient"))
 
-    def quantify(self, draws: Floats, median: bool = False) -> PosteriorQuantity:
+    def quantify(
+        self, draws: Floats, median: bool = False, summary: bool = False
+    ) -> PosteriorQuantity:
         """Draws by outputs of any smooth functional, corrected for the design."""
-        return PosteriorQuantity(self.correct(draws), median, lambda: self._linearised(draws))
+        return PosteriorQuantity(
+            self.correct(draws, summary), median, lambda: self._linearised(draws)
+        )
 
-    def correct(self, draws: Floats) -> Floats:
+    def correct(self, draws: Floats, summary: bool = False) -> Floats:
         """Stretch draws by outputs about their mean, by the root of each one's design effect.
 
         The posterior mean of g moves with a row's weight by Cov(g, the row's log likelihood).
         The design effect is the variance of the sum of these under the design, over the variance
         that the model expects. Draws that were corrected once must not be corrected again.
+
+        A ``summary``, such as an average slope, can hang on a few rows at the data's edge. Its
+        design effect is then unsure, which Satterthwaite's degrees of freedom allow for.
         """
         design = self.sample.design
         if not design.is_survey:
@@ -101,7 +113,9 @@ class Posterior(Evaluator):
         share = design.effective_size / design.observations
         expected = self._expected_scores.variance(linear.loadings / share)
         ratio = np.divide(actual, expected, out=np.ones_like(actual), where=expected > 0)
-        few_units = critical_value(0.025, design.degrees_of_freedom) / critical_value(0.025, np.inf)
+        freedom = linear.scores.degrees_of_freedom(linear.loadings) if summary else np.inf
+        freedom = np.minimum(freedom, design.degrees_of_freedom)
+        few_units = special.stdtrit(freedom, 0.975) / special.ndtri(0.975)
         return np.asarray(linear.estimate + (draws - linear.estimate) * np.sqrt(ratio) * few_units)
 
     @cached_property

@@ -203,7 +203,7 @@ class Mixed(Modelled):
         self, draws: Floats, low: Floats | float, high: Floats | float, median: bool = False
     ) -> Quantity:
         """The correction for the design may stretch draws out of their range."""
-        quantity = self.fitted.quantify(draws, median)
+        quantity = self.fitted.quantify(draws, median, summary=median)
         quantity.values = np.clip(quantity.values, low, high)
         return quantity
 

@@ -9,7 +9,6 @@ import pandas as pd
 from bnpecon.analysis.plots.style import draw_curve, finish, text, zero_line
 from bnpecon.analysis.prediction import answer
 from bnpecon.analysis.tables import COLUMNS
-from bnpecon.classical.smoother import Smoother
 from bnpecon.core.cells import Cells
 from bnpecon.core.errors import InputError
 from bnpecon.core.location import weighted_quantiles
@@ -54,7 +53,7 @@ def curves(
         grids.profile(sample, along, variables) if len(variables) > 1 else fitted.grid(panel.term)
     )
     query = Query(points, panel.derivative, panel.term)
-    table = pd.DataFrame(answer(fitted, query, ci_prob, band or "pointwise")[0], columns=COLUMNS)
+    table = pd.DataFrame(answer(fitted, query, ci_prob, band)[0], columns=COLUMNS)
     if sample.is_density and along.is_continuous and not panel.derivative:
         # Tails too thin to see would only squeeze the rest.
         seen = points[along.name][table["estimate"] > _THINNEST * table["estimate"].max()]
@@ -110,9 +109,7 @@ def contour(ax: Any, fitted: Evaluator, panel: Panel) -> None:
     x, y = (grids.axis(sample, variable, _CONTOUR_POINTS) for variable in pair)
     points = grids.crossed(sample, {pair[1].name: y, pair[0].name: x}, variables)
     query = Query(points, panel.derivative, panel.term)
-    is_classical = isinstance(fitted, Smoother)
-    heights = fitted.estimate(query) if is_classical else fitted.quantity(query).estimate  # type: ignore[attr-defined]
-    heights = heights.reshape(len(y), len(x))
+    heights = fitted.estimate(query).reshape(len(y), len(x))
     if not sample.is_density:
         heights = np.where(_near_data(pair, x, y), heights, np.nan)
     filled = ax.contourf(x, y, heights, levels=12, cmap="cividis")

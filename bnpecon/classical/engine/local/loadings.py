@@ -4,9 +4,12 @@ import numpy as np
 from scipy import sparse
 
 from bnpecon.classical.engine.local.fit import LocalFit, Weighting
+from bnpecon.classical.engine.local.system import local_system
 from bnpecon.classical.engine.sums import (
+    CONTINUOUS,
     UNORDERED,
     Cloud,
+    ProductKernel,
     kernel_sums,
     moments_of,
     polynomial_weights,
@@ -23,6 +26,21 @@ def point_loadings(fit: LocalFit, targets: Cloud, axis: int | None) -> Floats:
         for kernel, factors in fit.weightings(targets, axis)
     )
     return sum(others, first)
+
+
+def point_variances(fit: LocalFit, targets: Cloud, axis: int | None, variances: Floats) -> Floats:
+    """Return ``point_loadings(...) ** 2 @ variances``, for a Gaussian kernel's local coefficient.
+
+    That kernel's square is a narrower one, so these are kernel sums, which skip what is far away.
+    """
+    ((kernel, factors),) = fit.weightings(targets, axis)
+    widths, system = np.array(kernel.bandwidths), local_system(fit.system.powers, 0)
+    narrower = np.where(
+        np.array(kernel.kinds) == CONTINUOUS, widths / np.sqrt(2), widths.clip(0, 1) ** 2
+    )
+    squared = ProductKernel(kernel.shape, kernel.kinds, narrower)
+    sums = kernel_sums(squared, fit.table.cloud, variances[None], targets, system.moments)
+    return np.maximum(np.einsum("ta,tab,tb->t", factors, sums[:, system.gram], factors), 0)
 
 
 def combined_loadings(

@@ -140,9 +140,13 @@ class Search:
         """Search rounded data, more finely where the answer is no wider than a step."""
         if not steps.any():
             return self._global(self.merged)
+        found = None
         while True:
             coarse = self.merged.rounded(steps).merged()
-            found = self._global(coarse, steps)
+            if found is None or self.model.cost(coarse, found) < _QUICK:
+                found = self._global(coarse, steps)
+            else:
+                found = self._refine(self._exact(coarse), found, steps, step=0.3, tolerance=1e-2)
             unresolved = self.free & (found < steps) & (steps > self.least)
             if not unresolved.any() or self.model.cost(coarse, found) > _AFFORDABLE:
                 return found
@@ -193,7 +197,9 @@ class Search:
         )
         return self._filled(found.bandwidths)
 
-    def _refine(self, criterion: Criterion, start: Floats, **manner: Any) -> Floats:
+    def _refine(
+        self, criterion: Criterion, start: Floats, steps: Floats | float = 0.0, **manner: Any
+    ) -> Floats:
         size = int(self.free.sum())
         expected = (size + 1) * (size + 2) + 12 * size * (1 + ("escape" in manner))
         with progress("Choosing bandwidths", expected) as advance:
@@ -202,7 +208,7 @@ class Search:
                 advance(1)
                 return criterion(self._filled(chosen))
 
-            found = refine(watched, self._dimensions(), start[self.free], **manner)
+            found = refine(watched, self._dimensions(steps), start[self.free], **manner)
         return self._filled(found.bandwidths)
 
 

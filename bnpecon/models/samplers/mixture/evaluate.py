@@ -58,7 +58,8 @@ def _sum_tails(weight: Floats, mean: Floats, inverse: Floats, at: Floats, out: F
     for draw in range(weight.shape[0]):
         for k in range(weight.shape[1]):
             share, centre, reciprocal = weight[draw, k], mean[draw, k], inverse[draw, k]
-            for point in range(len(at)):
+            # Half of a Dirichlet mixture's sticks weigh less than the series' own error.
+            for point in range(len(at) if share > 1e-13 else 0):
                 z = (at[point] - centre) * reciprocal
                 t, series = 4.0 / (4.0 + abs(z)), 0.0
                 for coefficient in _TAIL_SERIES:
