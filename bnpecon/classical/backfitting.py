@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bnpecon.classical import kernel_regression_report as report
 from bnpecon.classical.bandwidths import Bandwidth
@@ -26,12 +27,14 @@ from bnpecon.classical.semiparametric import (
 from bnpecon.classical.semiparametric_fit import Semiparametric
 from bnpecon.classical.smoother import Smoother, mended
 from bnpecon.core.arrays import Floats
+from bnpecon.core.cells import indicator
 from bnpecon.core.errors import ConvergenceWarning, warn
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 from bnpecon.intake import Sample
 
 _ROUNDS = 2
+_EXACT_TARGETS = 4096
 _LOST = 1e-6
 # In units of the spread: the least bandwidth whose lattice is of a bearable size.
 _FINEST = 1 / 100
@@ -100,14 +103,18 @@ class AdditiveBackfitting(Semiparametric):
             if axis is not None and (1,) not in component.powers:
                 values += np.nan
                 continue
-            centring = component.centring * (axis is None)
-            values += local.read(targets, axis).values[0] - centring @ totals
-            if with_loadings and combine is None:
+            centring, shares = component.centring * (axis is None), combine
+            place = np.arange(len(targets))
+            if combine is not None and len(targets) > _EXACT_TARGETS:
+                targets, place = component.rounded(targets)
+                shares = sparse.csr_array(combine @ indicator(place, len(targets)))
+            values += local.read(targets, axis).values[0][place] - centring @ totals
+            if with_loadings and shares is None:
                 weights = point_loadings(local, targets, axis) - centring
                 loadings += fit.through_totals(number, weights)
-            elif with_loadings and combine is not None:
-                weights = combined_loadings(local, targets, axis, combine)
-                weights -= np.outer(combine.sum(axis=1), centring)
+            elif with_loadings and shares is not None:
+                weights = combined_loadings(local, targets, axis, shares)
+                weights -= np.outer(shares.sum(axis=1), centring)
                 loadings += fit.through_totals(number, weights)
         return values if combine is None else combine @ values, loadings
 

@@ -59,7 +59,7 @@ class KernelDensity(Density):
     def linearise(self, query: Query) -> Linear:
         columns, censored, distribution = self._table.pooled
         kernel, points = self._kernel_for(query), self._columns(query.points)
-        gradient = kernel.matrix(points, columns)
+        gradient = kernel.near_matrix(points, columns)
         if censored is not None:
             gradient[:, censored] = 0
         estimate = self._estimates(

@@ -76,6 +76,15 @@ class ProductKernel:
             yield chosen, near, self.matrix(take(points, chosen), take(atoms, near))
             done += size
 
+    def near_matrix(self, points: Columns, atoms: Columns) -> Floats:
+        """Return `matrix`; where that is large, with zeros for the atoms beyond reach."""
+        if len(points[0]) * len(atoms[0]) < _FEW_PAIRS:
+            return self.matrix(points, atoms)
+        matrix = np.zeros((len(points[0]), len(atoms[0])))
+        for chosen, near, weights in self.windows(points, atoms):
+            matrix[chosen, near] = weights
+        return matrix
+
     def sums(self, points: Columns, atoms: Columns, mass: Floats) -> Floats:
         """Return ``matrix @ mass`` in small blocks, one variable at a time where values repeat."""
         if len(points) == 1 or len(points[0]) * len(mass) < _FEW_PAIRS:

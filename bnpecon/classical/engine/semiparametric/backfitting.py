@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bnpecon.classical.engine.local.fit import LocalFit
+from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.local.loadings import point_loadings
 from bnpecon.classical.engine.local.table import Table
 from bnpecon.classical.engine.quadratic import quadratic_forms
@@ -24,8 +25,8 @@ from bnpecon.classical.engine.semiparametric.rounding import (
     point_of,
     steady_steps,
 )
-from bnpecon.classical.engine.sums import Power, ProductKernel
-from bnpecon.core.arrays import Floats
+from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
+from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.errors import InputError
 from bnpecon.core.gram import dense_gram
 
@@ -74,6 +75,14 @@ class Component:
     def centring(self) -> Floats:
         """The weights of the totals in the mean of the fitted values."""
         return self.mass @ self.weights / self.mass.sum()
+
+    def rounded(self, targets: Cloud) -> tuple[Cloud, Ints]:
+        """Return nodes so close to the targets that an average cannot tell, and each one's node."""
+        steps = (
+            np.minimum(self.kernel.bandwidths, self.table.scales) * (self.offsets is not None) / 64
+        )
+        lattice = Lattice(targets, self.table.origins(steps), steps)
+        return lattice.place(lattice.cells), lattice.cells.index
 
     def drift(self, totals: Floats) -> Floats | float:
         """Return how much the fit of these totals rises from each row's node to the row."""
