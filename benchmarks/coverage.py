@@ -23,6 +23,9 @@ DESIGNS = ["heteroskedastic", "informative weights", "50 clusters"]
 X = np.arange(2, 49, 2) / 50
 LOG_WAGES = np.linspace(-1.2, 1.2, 19)
 WAGE_SD, COEFFICIENT = 0.6, 0.5
+# An eighth of the default draws. Their Monte Carlo error lowers the coverage a little.
+SHORT_CHAIN = {"chains": 1, "draws": 500, "tune": 50}
+SERIES = {"method": "series"}
 
 
 def curve(x):
@@ -58,7 +61,8 @@ def simulate(design, rng):
 def fitted(name, formula, data, seed, **options):
     if name[0].isupper():
         fit = getattr(models, name)(formula, data, **options).fit
-        return fit(random_seed=seed, log_likelihood=False, progressbar=False)
+        length = SHORT_CHAIN if "Mixture" in name else {}
+        return fit(random_seed=seed, log_likelihood=False, progressbar=False, **length)
     return getattr(classical, name)(formula, data, random_seed=seed, **options)
 
 
@@ -124,7 +128,9 @@ STUDIES = {
     "backfitting": partial(regression, "additive", "y ~ x + z", {"method": "backfitting"}),
     "robinson": partial(regression, "partially_linear", "y ~ a | x", {}),
     "yatchew": partial(regression, "partially_linear", "y ~ a | x", {"method": "yatchew"}),
+    "partially_linear_series": partial(regression, "partially_linear", "y ~ a | x", SERIES),
     "smooth_coefficient": partial(regression, "smooth_coefficient", "y ~ a | x", {}),
+    "smooth_coefficient_series": partial(regression, "smooth_coefficient", "y ~ a | x", SERIES),
     "SmoothRegression": partial(regression, "SmoothRegression", "y ~ x", {}),
     "FiniteMixture": partial(density, "FiniteMixture", {}, True),
     "DirichletMixture": partial(density, "DirichletMixture", {}, True),
@@ -158,6 +164,8 @@ def main():
             for design in DESIGNS:
                 shares = coverage(name, design, first, pool.map)
                 texts, outside = shares.map("{:.1%}".format), ~shares.between(0.93, 0.97)
+                # A Bayesian band claims no frequency, so only its pointwise intervals are judged.
+                outside["band"] &= name[0].islower()
                 if second and outside.any():
                     again = coverage(name, design, second, pool.map).map(", then {:.1%}".format)
                     texts += again.where(outside, "")

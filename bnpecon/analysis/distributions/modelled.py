@@ -1,7 +1,7 @@
 """Distributions that a model gives: a normal one, or draws of a mixture.
 
 Normal tails are no guide beyond the data. They put mass on negative incomes, and on the log scale
-a wide, nearly empty component would decide the mean. So `mass` is confined to the sample's range.
+a wide, nearly empty component would decide the mean. So `mass` is kept near the sample's range.
 """
 
 import math
@@ -23,14 +23,17 @@ from bnpecon.models.posterior import Posterior
 _TAIL_CELLS = 48
 # The lower tail takes the sample's shape up to this multiple of the mass below the least value.
 _LEAK_MULTIPLE = 5
+# If the model expects more rows than this above the largest, the population ends there.
+_MOST_MISSED = 10
 
 
 class Modelled(Distribution):
     """A smooth distribution function, cut into fine cells over the range of the sample.
 
-    Mass beyond the largest value stands at that value. Mass below the least has leaked from the
-    lowest rows, and goes back to them. Above a top code, the range ends where the model expects the
-    sample's largest value.
+    Mass below the least value has leaked from the lowest rows, and goes back to them. At the top,
+    a sample misses some of the rich, so the range goes on for one interquartile range, unless the
+    data plainly end. Above a top code, it ends where the model expects the sample's largest value.
+    Mass beyond the range stands at its end.
     """
 
     unseen_tail = "They rest on the model's extrapolation."
@@ -99,12 +102,19 @@ class Modelled(Distribution):
                 break
         return float(centre), float(high - low) / 2
 
+    @property
+    def _top(self) -> float:
+        """Where the support ends."""
+        size, largest = self.sample.design.effective_size, self.variable.limits[1]
+        if math.isfinite(self.unseen_from):
+            return self.reaching(1 - 0.5 / size, 0.5)
+        missed = size * (1 - np.median(self.curve(np.array([largest]))))
+        return largest + 2 * self._location[1] * bool(missed < _MOST_MISSED)
+
     @cached_property
     def _cells(self) -> tuple[Floats, Floats, Floats]:
         """Each cell's value, the cells' edges, and the lower tail's share below its own edges."""
-        low, high = self.variable.limits
-        if math.isfinite(self.unseen_from):
-            high = self.reaching(1 - 0.5 / self.sample.design.effective_size, 0.5)
+        low, high = self.variable.limits[0], self._top
         values, mass = self.table.columns[0], self.table.distribution.mass
         leak = float(self.curve(np.array([low])).mean())
         below = np.cumsum(mass)
