@@ -29,11 +29,13 @@ def designs():
     weight = rng.uniform(500, 3000, len(data))
     factors = rng.choice([1 - 0.5**0.5, 1, 1, 1 + 0.5**0.5], (len(data), 160))
     replicates = pd.DataFrame(weight[:, None] * factors, data.index).add_prefix("repwt")
+    state, household = (rng.integers(0, count, len(data)) for count in (50, 6000))
     data = pd.concat(
-        [data.assign(weight=weight, state=rng.integers(0, 50, len(data))), replicates], axis=1
+        [data.assign(weight=weight, state=state, household=household), replicates], axis=1
     )
     variants = {
         "weights and 50 clusters": ({"cluster": "state"}, 2),
+        "weights and 6,000 households": ({"cluster": "household"}, 2),
         "160 replicate weights": ({"replicate_weights": "repwt"}, 10),
     }
     for name, fit in FITS.items():

@@ -29,6 +29,7 @@ _INSTANT, _QUICK, _AFFORDABLE = 6e5, 3e6, 4e7
 _COARSE_POINTS = 400
 _SMALL, _LONE_ROWS_MATTER = 500, 20_000
 _SAME_VALLEY = 0.3
+_MANY_GROUPS, _BATCHES = 1000, 50
 
 
 def pilot_bandwidths(model: LocalModel, table: Table) -> Floats:
@@ -71,12 +72,21 @@ def rescaled(
     return np.where(model.continuous, bandwidths * factor, shrunk / (shrunk + 1 - odds))
 
 
+def _batched(table: Table) -> Table:
+    """Let very many groups leave in batches, each of them whole, where ties make that quicker."""
+    if table.group is None or table.group.max() < _MANY_GROUPS:
+        return table
+    tied = 2 * _BATCHES * len(table.cloud) < len(table.weight)
+    return replace(table, group=table.group % _BATCHES) if tied else table
+
+
 class Search:
     """The bandwidths that minimise a score, among those left as NaN in `given`."""
 
     def __init__(self, model: LocalModel, table: Table, given: Floats, score: Score) -> None:
         self.model, self.given, self.score = model, given, score
         self.free: Bools = np.isnan(given)
+        table = _batched(table)
         self.merged = table.merged()
         # Observations of unequal weight at one point leave it unequally.
         alike = table.group is not None or table.evenly_weighted

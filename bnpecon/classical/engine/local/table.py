@@ -160,8 +160,8 @@ class Table:
         if self.group is None:
             index, size, cell, group = self.cell, len(self.cloud), None, None
         else:
-            units = Cells.of([self.cell, self.group])
-            index, size, (cell, group) = units.index, len(units), units.columns
+            units = Cells.of([self.group, self.cell])
+            index, size, (group, cell) = units.index, len(units), units.columns
         index = np.require(index, np.int64, ("C", "W"))
         weights = np.require(self.weight, np.float64, ("C", "W"))
         moments = np.zeros((len(self.means), size, 4))
