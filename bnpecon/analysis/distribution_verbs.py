@@ -14,7 +14,7 @@ from bnpecon.analysis.evaluators import evaluator
 from bnpecon.analysis.incomes import Incomes
 from bnpecon.analysis.tables import table
 from bnpecon.core.arrays import Floats
-from bnpecon.core.errors import DataWarning, InputError, check_positive, warn
+from bnpecon.core.errors import DataWarning, InputError, check_positive, listed, warn
 from bnpecon.core.quantity import Quantity
 from bnpecon.intake import Evaluator
 from bnpecon.intake.new_points import as_frame, read_points
@@ -250,10 +250,10 @@ def _poverty_line(line: float | str, distribution: Distribution, scale: str) -> 
 def _labels(distribution: Distribution, index: pd.Index, unseen: Sequence[Any]) -> pd.DataFrame:
     """The frame of labels, with a warning if some of the rows depend on a top-coded tail."""
     if unseen:
-        listed = ", ".join(f"{each:g}" if isinstance(each, float) else each for each in unseen[:12])
+        names = listed([f"{each:g}" if isinstance(each, float) else each for each in unseen], 12)
         warn(
             f"These depend on the tail above the top code {distribution.unseen_from:.6g}, which "
-            f"holds {distribution.table.distribution.unseen:.2%} of the weight unseen: {listed}. "
+            f"holds {distribution.table.distribution.unseen:.2%} of the weight unseen: {names}. "
             + distribution.unseen_tail,
             DataWarning,
         )

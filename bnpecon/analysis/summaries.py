@@ -12,6 +12,7 @@ from scipy import special
 
 from bnpecon.analysis.evaluators import evaluator
 from bnpecon.analysis.tables import COLUMNS, figures
+from bnpecon.core.errors import listed
 from bnpecon.core.quantity import SamplingQuantity
 from bnpecon.intake import Evaluator, Sample, Variable
 from bnpecon.results import Result
@@ -104,8 +105,8 @@ def _lone_levels(sample: Sample) -> list[str]:
         if not variable.is_continuous
         for code in np.flatnonzero(np.bincount(variable.values, sample.design.count) < 1.5)
     ]
-    listed = ", ".join(lone[:5]) + ", ..." * (len(lone) > 5)
-    return [f"One observation each, too few for a robust standard error: {listed}."] if lone else []
+    note = f"One observation each, too few for a robust standard error: {listed(lone, 5)}."
+    return [note] if lone else []
 
 
 def _design_facts(sample: Sample) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from bnpecon.classical.engine.semiparametric.backfitting import MOST_SWEEPS, Bac
 from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
 from bnpecon.classical.linear_part import pilot_fit
-from bnpecon.classical.local import with_groups
+from bnpecon.classical.local import grouped_table
 from bnpecon.classical.semiparametric import (
     read_local_options,
     twin_window,
@@ -226,7 +226,7 @@ def _choose(smoother: AdditiveBackfitting, number: int) -> float:
     unknown, table = np.array([np.nan]), smoother.fit.partial_table(number)
     model, rule = single.model(unknown), options["rule"]
     if rule != "aic":
-        table = with_groups(table, sample, options["folds"])
+        table = grouped_table(table, sample, options["folds"])
     found = choose(model, table, rule if model.continuous[0] else "cv-ls", unknown).bandwidths
     if model.continuous[0] and len(single.table.cloud) > 1 / _FINEST:
         found = np.maximum(found, _FINEST * single.table.scales)

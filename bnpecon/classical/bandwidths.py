@@ -44,6 +44,9 @@ def read_bandwidth(
         return BandwidthRequest(values, default)
     if isinstance(bandwidth, str):
         check_choice(f"{option} rule", bandwidth, rules)
+        by_formula = regression and bandwidth not in ("cv-ls", "aic")
+        if by_formula and not any(variable.is_continuous for variable in variables):
+            raise InputError(f"{option}={bandwidth!r} needs a continuous variable. Use 'cv-ls'.")
         return BandwidthRequest(values, bandwidth)
 
     names = [variable.name for variable in variables]
@@ -59,6 +62,12 @@ def read_bandwidth(
         place = names.index(name)
         values[place] = _checked(value, variables[place], regression, option)
     return BandwidthRequest(values, default if np.isnan(values).any() else None)
+
+
+def check_folds_used(folds: int | None, *rules: str | None) -> None:
+    """Refuse folds that none of the rules would use."""
+    if folds is not None and not {*rules} & {"cv-ls", "cv-gradient"}:
+        raise InputError("folds has no use unless bandwidths are cross-validated. Leave it out.")
 
 
 def _checked(value: object, variable: Variable, regression: bool, option: str) -> float:

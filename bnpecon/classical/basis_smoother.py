@@ -18,7 +18,7 @@ from bnpecon.classical.engine.held_out import leave_one_out, unshrunk_residuals
 from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations, Observations
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
-from bnpecon.core.errors import DataWarning, InputError, check_memory, warn
+from bnpecon.core.errors import DataWarning, InputError, check_memory, listed, warn
 from bnpecon.core.gram import dense, dense_gram
 from bnpecon.core.quantity import SamplingQuantity
 from bnpecon.core.query import Query
@@ -280,9 +280,8 @@ class BasisSmoother(Smoother):
     def notes(self) -> list[str]:
         if not self.dropped:
             return []
-        names = ", ".join(self.dropped[:10]) + (", ..." if len(self.dropped) > 10 else "")
         rank = f"rank {self.fit.kept.sum()} of {len(self.fit.kept)}"
-        return [f"Dropped as collinear or without data ({rank}): {names}."]
+        return [f"Dropped as collinear or without data ({rank}): {listed(self.dropped)}."]
 
     def term_freedom(self) -> pd.Series:
         """The effective degrees of freedom of each additive component."""

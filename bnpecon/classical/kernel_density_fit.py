@@ -20,7 +20,7 @@ from bnpecon.classical.engine.density.atoms import (
 )
 from bnpecon.classical.engine.density.factors import Line
 from bnpecon.classical.engine.density.leave_out import sums_without_own
-from bnpecon.classical.engine.density.product import ProductKernel
+from bnpecon.classical.engine.density.product import DensityKernel
 from bnpecon.classical.tabulation import Tabulation, distinct_atoms
 from bnpecon.core.arrays import Floats, Points
 from bnpecon.core.errors import InputError
@@ -215,7 +215,7 @@ class KernelDensity(Density):
         return BinnedAtoms(rows, axes, levels)
 
     @cached_property
-    def _kernel(self) -> ProductKernel:
+    def _kernel(self) -> DensityKernel:
         product, continuous = self.product, len(self.product.continuous)
         steps = self._table.atoms.steps or [0.0] * continuous
         # Binning itself smooths, with a variance of step² / 6.
@@ -224,7 +224,7 @@ class KernelDensity(Density):
             for h, step, ends in zip(self._bandwidths, steps, product.bounds, strict=False)
         ]
         lambdas = np.array(self._bandwidths[continuous:]) * (not self._is_twin)
-        return ProductKernel(
+        return DensityKernel(
             lines, [each.matrix(v) for each, v in zip(product.categories, lambdas, strict=True)]
         )
 
@@ -253,7 +253,7 @@ class KernelDensity(Density):
     def _columns(self, points: Points) -> Columns:
         return [points[variable.name] for variable in self.product.variables]
 
-    def _kernel_for(self, query: Query) -> ProductKernel:
+    def _kernel_for(self, query: Query) -> DensityKernel:
         if query.derivative is None:
             return self._kernel
         if self.product.kernel.smoothness == 0:

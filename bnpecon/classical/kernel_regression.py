@@ -4,11 +4,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bnpecon.classical.bandwidths import Bandwidth, read_bandwidth
+from bnpecon.classical.bandwidths import Bandwidth, check_folds_used, read_bandwidth
 from bnpecon.classical.engine.kernels import get_kernel
 from bnpecon.classical.engine.local.choice import RULES, SEARCH_ROWS, Choice, choose
 from bnpecon.classical.kernel_regression_fit import KernelRegression
-from bnpecon.classical.local import collinear_axes, with_groups
+from bnpecon.classical.local import collinear_axes, grouped_table
 from bnpecon.classical.smoother import DRAWS, check_inference
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import DataWarning, InputError, check_count, warn
@@ -104,8 +104,7 @@ def kernel_regression(
         slope_rule = slope_rule if isinstance(derivative_bandwidth, str) else None
     if "lpoly" in (rule, slope_rule) and (len(sample.smooth) > 1 or degree % 2 == 0):
         raise InputError("The rule 'lpoly' needs one regressor and an odd degree. Use 'plug-in'.")
-    if folds is not None and not {rule, slope_rule} & {"cv-ls", "cv-gradient"}:
-        raise InputError("folds has no use unless bandwidths are cross-validated. Leave it out.")
+    check_folds_used(folds, rule, slope_rule)
 
     options: dict[str, Any] = {
         "degree": int(degree),
@@ -132,8 +131,6 @@ def _read(bandwidth: Bandwidth, sample: Sample, option: str) -> tuple[Floats, st
     values, rule = read_bandwidth(
         bandwidth, sample.smooth, rules=RULES, default="cv-ls", regression=True, option=option
     )
-    if rule not in (None, "cv-ls", "aic") and not any(v.is_continuous for v in sample.smooth):
-        raise InputError(f"{option}={rule!r} needs a continuous regressor. Use 'cv-ls'.")
     if rule is not None and sample.design.observations < 4:
         raise InputError(f"There are too few rows to choose a {option}. Give one, or more data.")
     return values, rule
@@ -158,5 +155,5 @@ def _choose(smoother: KernelRegression, rule: str | None, given: Floats) -> Choi
         return Choice(given, 1.0)
     options, table = smoother.options, smoother.table
     if rule != "aic":
-        table = with_groups(table, smoother.sample, options["folds"])
+        table = grouped_table(table, smoother.sample, options["folds"])
     return choose(smoother.model(given), table, rule, given, options["search_rows"])

@@ -16,6 +16,7 @@ from bnpecon.classical.engine.local.criteria import cross_validation
 from bnpecon.classical.engine.local.fit import LocalFit
 from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.local.loadings import (
+    LEFT_OUT,
     combined_loadings,
     point_loadings,
     point_variances,
@@ -24,7 +25,7 @@ from bnpecon.classical.engine.local.loadings import (
 from bnpecon.classical.engine.local.model import LocalModel
 from bnpecon.classical.engine.local.table import Table, gather
 from bnpecon.classical.engine.sums import Cloud
-from bnpecon.classical.local import local_model, local_table, with_groups
+from bnpecon.classical.local import grouped_table, local_model, local_table
 from bnpecon.classical.smoother import Smoother, mended
 from bnpecon.core.arrays import Floats
 from bnpecon.core.cells import indicator
@@ -33,7 +34,6 @@ from bnpecon.core.quantity import Quantity
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 
-_LEFT_OUT = "have too little data near them, and are left out of the average"
 _LOWERED = "had a singular local fit, and use a lower degree"
 _NARROWING = 0.8
 # About how much wider the best window for a slope is than that for the mean.
@@ -156,7 +156,7 @@ class KernelRegression(Smoother):
         elif combine is not None:
             combine, exists = without_missing(combine, known)
             values = np.where(exists, combine @ np.nan_to_num(values), np.nan)
-            counts[_LEFT_OUT] = int((~known).sum() * exists.any())
+            counts[LEFT_OUT] = int((~known).sum() * exists.any())
         return values, combine, {text: count for text, count in counts.items() if count}
 
     def estimate(self, query: Query) -> Floats:
@@ -224,7 +224,7 @@ class KernelRegression(Smoother):
         if self.sample.design.cluster is None:
             return score
         kernel, powers, scored = level.kernel, level.system.powers, self._scored
-        together = LocalFit(with_groups(scored, self.sample).merged(), kernel, powers)
+        together = LocalFit(grouped_table(scored, self.sample).merged(), kernel, powers)
         if scored is self.table:
             return cross_validation(together, penalty=0)
         # With bins, the rounded rows tell only what leaving out clusters adds.
@@ -241,7 +241,7 @@ class KernelRegression(Smoother):
 
     def criterion(self) -> pd.DataFrame:
         options, bandwidths = self.options, np.array(self.options["bandwidth"])
-        table = with_groups(self.table, self.sample, options["folds"])
+        table = grouped_table(self.table, self.sample, options["folds"])
         model, rule = self.model(bandwidths), options["rule"]
         lines = profiles(model, table, rule, bandwidths, options["search_rows"])
         frames = (

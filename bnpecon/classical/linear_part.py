@@ -11,9 +11,8 @@ from bnpecon.classical.engine.forms import polynomial_curve
 from bnpecon.classical.engine.placement import Support
 from bnpecon.classical.series import SeriesRegression
 from bnpecon.core.arrays import Bools, Floats, Points
+from bnpecon.core.errors import listed
 from bnpecon.intake import Sample
-
-_LISTED = 10
 
 
 class LinearPart:
@@ -92,8 +91,7 @@ class LinearPart:
     def notes(self, kept: Bools) -> list[str]:
         """Name the columns that are not `kept`."""
         lost = [name for name, stays in zip(self.names, kept, strict=True) if not stays]
-        listed = ", ".join(lost[:_LISTED]) + ", ..." * (len(lost) > _LISTED)
-        return [f"Dropped as collinear or without data: {listed}."] if lost else []
+        return [f"Dropped as collinear or without data: {listed(lost)}."] if lost else []
 
 
 def pilot_fit(sample: Sample, degree: int = 3) -> tuple[list[int], Floats]:

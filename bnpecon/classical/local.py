@@ -10,8 +10,8 @@ from bnpecon.classical.engine.local.criteria import with_folds
 from bnpecon.classical.engine.local.model import LocalModel
 from bnpecon.classical.engine.local.table import Table, gather
 from bnpecon.classical.engine.sums import KINDS
+from bnpecon.classical.smoother import read_folds
 from bnpecon.core.arrays import Floats
-from bnpecon.core.errors import InputError, check_count
 from bnpecon.intake import Sample, Variable
 
 
@@ -23,17 +23,12 @@ def local_table(sample: Sample, variables: Sequence[Variable], centred: Floats) 
     return Table(cloud, cell, design.weight, single, centred)
 
 
-def with_groups(table: Table, sample: Sample, folds: int | None = None) -> Table:
+def grouped_table(table: Table, sample: Sample, folds: int | None = None) -> Table:
     """Return the table with the groups that cross-validation leaves out: clusters, or folds."""
     cluster = sample.design.cluster
     grouped = table if cluster is None else replace(table, group=cluster)
-    if folds is None:
-        return grouped
-    units = sample.design.observations if cluster is None else cluster.max() + 1
-    if check_count("folds", folds, 2) > units:
-        what = "observations" if cluster is None else "clusters"
-        raise InputError(f"folds is {folds}, but there are {units:.0f} {what}. Use fewer folds.")
-    return with_folds(grouped, folds)
+    folds = read_folds(sample, folds)
+    return grouped if folds is None else with_folds(grouped, folds)
 
 
 def local_model(

@@ -9,7 +9,7 @@ from bnpecon.classical.engine.local.choice import choose
 from bnpecon.classical.engine.local.selection import pilot_bandwidths
 from bnpecon.classical.engine.semiparametric.rounding import coarsened
 from bnpecon.classical.linear_part import pilot_fit
-from bnpecon.classical.local import local_table, with_groups
+from bnpecon.classical.local import grouped_table, local_table
 from bnpecon.classical.partially_linear_fit import PartiallyLinear
 from bnpecon.classical.semiparametric import (
     fit_series,
@@ -145,13 +145,15 @@ def _bandwidths(smoother: PartiallyLinear, given: Floats, pilot: Floats) -> dict
     if rule is not None:
         if options["method"] == "robinson" and len(parts := _contributions(smoother, pilot)):
             # This bandwidth matters little, so a coarse search will do.
-            table = with_groups(local_table(sample, sample.smooth, parts), sample, options["folds"])
+            table = grouped_table(
+                local_table(sample, sample.smooth, parts), sample, options["folds"]
+            )
             widest = choose(model, coarsened(model, table)[0], "cv-ls", given).bandwidths
             widest = unless_interpolating(sample, model, plain.table, widest, given)
         usual = np.where(np.isnan(given), pilot_bandwidths(model, plain.table), given)
         coefficient = smoother.partial_out(np.minimum(usual, widest)).coefficient
         table = smoother.regression_of_rest(coefficient).table
-        table = table if rule == "aic" else with_groups(table, sample, options["folds"])
+        table = table if rule == "aic" else grouped_table(table, sample, options["folds"])
         found, share = choose(model, table, rule, given)
         found = unless_interpolating(sample, model, plain.table, found, given)
     chosen = {"bandwidth": found.tolist(), "search_share": share}

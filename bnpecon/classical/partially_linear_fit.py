@@ -196,7 +196,7 @@ class PartiallyLinear(Semiparametric):
 
     def stored(self) -> dict[str, Any]:
         stored = {"variable": ("variable", list(self.sample.formula.smooth))}
-        for name in {"bandwidth", "coefficient_bandwidth"} & set(self.options):
+        for name in sorted({"bandwidth", "coefficient_bandwidth"} & set(self.options)):
             stored[name] = ("variable", self.options[name])
         return stored | {"cv_score": self.cv_score, "r_squared": self.r_squared}
 

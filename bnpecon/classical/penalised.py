@@ -14,7 +14,8 @@ from bnpecon.classical.engine.held_out import Criterion, grouped, within_bulk
 from bnpecon.classical.engine.least_squares import LeastSquares, NormalEquations
 from bnpecon.classical.engine.penalties import Penalised, cross_validated
 from bnpecon.classical.engine.placement import Support, find_supports
-from bnpecon.classical.series import by_curve, least_size, read_folds
+from bnpecon.classical.series import by_curve, least_size
+from bnpecon.classical.smoother import read_folds
 from bnpecon.core.arrays import Bools, Floats
 from bnpecon.core.errors import (
     ConvergenceWarning,

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from bnpecon.classical.bandwidths import Bandwidth, read_bandwidth
+from bnpecon.classical.bandwidths import Bandwidth, check_folds_used, read_bandwidth
 from bnpecon.classical.engine.kernels import get_kernel
 from bnpecon.classical.engine.local.choice import SEARCH_ROWS
 from bnpecon.classical.engine.local.model import LocalModel
@@ -19,6 +19,7 @@ from bnpecon.classical.series import SeriesRegression, choose_series
 from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats
 from bnpecon.core.errors import DataWarning, InputError, check_count, warn
+from bnpecon.core.threads import serial_blas
 from bnpecon.intake import Sample
 
 RULES = ("cv-ls", "cv-gradient", "aic", "rule-of-thumb", "plug-in")
@@ -48,10 +49,7 @@ def read_local_options(
     given, rule = read_bandwidth(
         bandwidth, sample.smooth, rules=rules, default="cv-ls", regression=True
     )
-    if rule not in (None, "cv-ls", "aic") and not any(v.is_continuous for v in sample.smooth):
-        raise InputError(f"bandwidth={rule!r} needs a continuous smooth variable. Use 'cv-ls'.")
-    if folds is not None and rule not in ("cv-ls", "cv-gradient"):
-        raise InputError("folds has no use unless bandwidths are cross-validated. Leave it out.")
+    check_folds_used(folds, rule)
     if sample.design.observations < (least := len(sample.linear_terms.names) + 4):
         raise InputError(f"These terms need at least {least:,} observations. Drop some of them.")
     options = {
@@ -99,9 +97,10 @@ def fit_series(
 ) -> SeriesRegression:
     """Return a series fit of this kind, with what the options leave open cross-validated."""
     given = {name: value for name, value in options.items() if value is not None}
-    chosen = choose_series(sample, **given, seed=seed, varying=kind.varying)
-    smoother = kind(sample, chosen | {"method": "series", "se": se})
-    smoother.check_rank()
+    with serial_blas():
+        chosen = choose_series(sample, **given, seed=seed, varying=kind.varying)
+        smoother = kind(sample, chosen | {"method": "series", "se": se})
+        smoother.check_rank()
     return smoother
 
 

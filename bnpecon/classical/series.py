@@ -11,7 +11,7 @@ from bnpecon.classical.basis_smoother import BasisSmoother, check_size, observat
 from bnpecon.classical.engine.forms import FAMILIES, MOST_FUNCTIONS, SPLINES
 from bnpecon.classical.engine.held_out import grouped
 from bnpecon.classical.engine.series_search import Request, Search
-from bnpecon.classical.smoother import DRAWS, check_inference
+from bnpecon.classical.smoother import DRAWS, check_inference, read_folds
 from bnpecon.core.errors import InputError, check_choice, check_count, suggest
 from bnpecon.core.seeds import Seed, resolve_seed
 from bnpecon.core.threads import serial_blas
@@ -190,18 +190,6 @@ def choose_series(
 def least_size(sample: Sample) -> int:
     """The number of coefficients if every curve were a line."""
     return 1 + len(sample.linear_terms.names) + sum(len(v.levels[1:]) or 1 for v in sample.smooth)
-
-
-def read_folds(sample: Sample, folds: int | None) -> int | None:
-    """The number of folds, if there are units enough to fill them."""
-    design = sample.design
-    units = design.observations if design.cluster is None else design.cluster.max() + 1
-    if folds is not None and check_count("folds", folds, 2) > min(units, 1000):
-        raise InputError(
-            f"folds={folds} is more than {min(units, 1000):,.0f}, the most that these data allow. "
-            "Leave it out to leave one observation, or cluster, out at a time."
-        )
-    return None if folds is None else int(folds)
 
 
 def by_curve(sample: Sample, option: str, value: Any) -> dict[str, Any]:

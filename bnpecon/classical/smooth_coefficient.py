@@ -5,7 +5,7 @@ from typing import Any, Unpack
 from bnpecon.classical.bandwidths import Bandwidth
 from bnpecon.classical.engine.semiparametric.varying_search import choose_varying
 from bnpecon.classical.linear_part import pilot_fit
-from bnpecon.classical.local import with_groups
+from bnpecon.classical.local import grouped_table
 from bnpecon.classical.semiparametric import (
     fit_series,
     read_local_options,
@@ -120,7 +120,7 @@ def smooth_coefficient(
     with serial_blas():
         options |= {"method": method, "se": se, "dropped": pilot_fit(sample)[0]}
         if options["rule"] is not None:
-            table = with_groups(smoother.table, sample, folds)
+            table = grouped_table(smoother.table, sample, folds)
             found, options["search_share"] = choose_varying(model, table, given)
             given = unless_interpolating(sample, model, table, found, given, width)
         options["bandwidth"] = given.tolist()

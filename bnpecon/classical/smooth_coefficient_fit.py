@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from bnpecon.classical import kernel_regression_report as report
-from bnpecon.classical.engine.local.loadings import without_missing
+from bnpecon.classical.engine.local.loadings import LEFT_OUT, without_missing
 from bnpecon.classical.engine.local.model import LocalModel
 from bnpecon.classical.engine.local.table import Table
 from bnpecon.classical.engine.search import Criterion
@@ -26,7 +26,7 @@ from bnpecon.classical.engine.semiparametric.varying_search import (
 )
 from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
 from bnpecon.classical.kernel_regression_fit import KernelRegression
-from bnpecon.classical.local import local_table, with_groups
+from bnpecon.classical.local import grouped_table, local_table
 from bnpecon.classical.semiparametric import bandwidth_profiles, twin_window
 from bnpecon.classical.semiparametric_fit import Semiparametric
 from bnpecon.classical.smoother import Smoother, mended
@@ -36,7 +36,6 @@ from bnpecon.core.errors import check_memory
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 
-_UNDETERMINED = "have too little data near them, and are left out of the average"
 _LOWERED = "had a singular local fit, and use fewer terms"
 _EXACT_SCORES = 4096
 _EXACT_TARGETS = 4096
@@ -161,7 +160,7 @@ class SmoothCoefficient(Semiparametric):
         check_memory(size, "The weights of the rows", "Ask for fewer points.")
         caveats = {_LOWERED: int(answer.lowered.sum())}
         if combine is not None:
-            caveats[_UNDETERMINED] = int(np.isnan(answer.values).sum())
+            caveats[LEFT_OUT] = int(np.isnan(answer.values).sum())
             asked, combine = _merged(asked, combine)
         if combine is not None or self.scored is not self.rows:
             answer = fit.answer(*asked)
@@ -191,7 +190,7 @@ class SmoothCoefficient(Semiparametric):
         return np.where(determined, self.sample.outcome.values - errors, np.nan)
 
     def _criterion(self, folds: int | None) -> Criterion:
-        table = with_groups(self.rows.table, self.sample, folds)
+        table = grouped_table(self.rows.table, self.sample, folds)
         return criterion(self.model(self._bandwidths), table)
 
     @cached_property

@@ -23,6 +23,7 @@ from bnpecon.intake.storage import point_coordinates, to_groups
 
 DRAWS = 500
 """The default number of bootstrap replicates."""
+_MOST_FOLDS = 1000
 
 
 def check_inference(sample: Sample, draws: int, se: str = "robust") -> None:
@@ -35,6 +36,21 @@ def check_inference(sample: Sample, draws: int, se: str = "robust") -> None:
         raise InputError(
             "se='classical' would ignore the weights, clusters or strata. Use se='robust'."
         )
+
+
+def read_folds(sample: Sample, folds: int | None) -> int | None:
+    """The number of folds, if there are units enough to fill them."""
+    if folds is None:
+        return None
+    units, what = (
+        sample.design.units_in_use,
+        "observations" if sample.design.cluster is None else "clusters",
+    )
+    if check_count("folds", folds, 2) > units:
+        raise InputError(f"folds is {folds}, more than {units:,.0f} {what} can fill. Use fewer.")
+    if folds > _MOST_FOLDS:
+        raise InputError(f"folds is {folds}; the limit is {_MOST_FOLDS:,}. Use fewer, or none.")
+    return int(folds)
 
 
 def mended(twin: Linear, plain: Callable[[], Linear]) -> Linear:

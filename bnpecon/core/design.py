@@ -88,6 +88,11 @@ class Design:
         """Each row's cluster, numbered from zero."""
         return None if self.cluster_labels is None else Cells.of([self.cluster_labels]).index
 
+    @property
+    def units_in_use(self) -> float:
+        """The number of clusters, or else of observations."""
+        return self.observations if self.cluster is None else float(self.cluster.max() + 1)
+
     @cached_property
     def degrees_of_freedom(self) -> float:
         """Of the variance estimate: sampling units in use less strata, or replicates less one."""
@@ -95,9 +100,8 @@ class Design:
             return np.inf
         if self.replicates is not None:
             return self.replicates.shape[1] - 1
-        units = self.observations if self.cluster is None else self.cluster.max() + 1
         strata = 1 if self.stratum_labels is None else len(np.unique(self.stratum_labels))
-        return float(max(units - strata, 1))
+        return float(max(self.units_in_use - strata, 1))
 
     def observation_rows(self) -> Ints:
         """The row of each observation, as if frequency weights were repeated rows."""

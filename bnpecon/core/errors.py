@@ -4,7 +4,7 @@ import difflib
 import inspect
 import numbers
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +40,19 @@ def warn(message: str, category: type[BnpeconWarning] = BnpeconWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def listed(names: Sequence[str], most: int = 10) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+
+
 def suggest(name: Any, known: Iterable[Any]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     names = [str(each) for each in known]
     lowered = {each.lower(): each for each in names}
     if nearest := difflib.get_close_matches(str(name).lower(), lowered, n=1):
         return f"Did you mean {lowered[nearest[0]]!r}?"
-    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
-    return f"Choose from {listed}." if names else "There is none to choose from."
+    choices = listed([repr(each) for each in names], 12)
+    return f"Choose from {choices}." if names else "There is none to choose from."
 
 
 def check_choice(option: str, value: Any, choices: Iterable[Any]) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
@@ -13,6 +14,9 @@ _LN2_HIGH = 0.6931471803691238
 _LN2_LOW = 1.9082149292705877e-10
 # Adding 1.5 * 2**52 leaves the nearest integer, plus the exponent's bias, in the low bits.
 _ROUNDER = 6755399441055744.0 + 1023.0
+_MANTISSA_BITS = 52
+_ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
+_LN2 = 0.6931471805599453
 
 
 @intrinsic
@@ -22,7 +26,7 @@ def _split_power(context: Any, value: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         rounder = context.get_constant(numba.float64, _ROUNDER)
-        shift = context.get_constant(numba.int64, 52)
+        shift = context.get_constant(numba.int64, _MANTISSA_BITS)
         shifted = builder.fadd(arguments[0], rounder, flags=("nsz",))
         nearest = builder.fsub(shifted, rounder, flags=("nsz",))
         bits = builder.shl(builder.bitcast(shifted, shift.type), shift)
@@ -68,3 +72,33 @@ def add_four(context: Any, array: Any, at: Any, four: Any, factor: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, at, four, factor), build
+
+
+@intrinsic
+def _split_exponent(context: Any, value: Any) -> Any:
+    """The m between sqrt(1/2) and sqrt(2), and the integer k, with ``value`` = m 2**k."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shift = context.get_constant(numba.int64, _MANTISSA_BITS)
+        real = arguments[0].type
+        bits = builder.bitcast(arguments[0], shift.type)
+        exponent = builder.ashr(builder.sub(bits, shift.type(_ROOT_HALF)), shift)
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), real)
+        # AVX2 converts only 32-bit integers in vectors.
+        short = builder.trunc(exponent, context.get_value_type(numba.int32))
+        parts = (mantissa, builder.sitofp(short, real))
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return numba.types.UniTuple(numba.float64, 2)(numba.float64), build
+
+
+@inlined
+def log(x: float) -> float:
+    """``log(x)`` for a positive normal number, to 1e-13, by the series of 2 artanh."""
+    mantissa, exponent = _split_exponent(x)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    s2 = s * s
+    s4 = s2 * s2
+    low = (2.0 + s2 * (2 / 3)) + s4 * (2 / 5 + s2 * (2 / 7))
+    high = (2 / 9 + s2 * (2 / 11)) + s4 * (2 / 13 + s2 * (2 / 15))
+    return exponent * _LN2 + s * (low + s4 * s4 * high)

@@ -10,6 +10,13 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+_REORDERING = {"reassoc", "contract", "nsz", "arcp"}
+_SAMPLER_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": _REORDERING,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 
 
 def compiled(function: Function) -> Function:
@@ -19,13 +26,26 @@ def compiled(function: Function) -> Function:
 
 def vectorised(function: Function) -> Function:
     """Compile so that sums may be reordered into vector lanes; NaN and infinity still work."""
-    flags = {"reassoc", "contract", "nsz", "arcp"}
-    return cast(Function, numba.njit(fastmath=flags, **_OPTIONS)(function))
+    return cast(Function, numba.njit(fastmath=_REORDERING, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a scalar helper into its callers, so that their loops vectorise."""
     return cast(Function, numba.njit(fastmath={"contract"}, forceinline=True, **_OPTIONS)(function))
+
+
+def entry(function: Function) -> Function:
+    """Compile a sampler, which allocates nothing and so need not count references to arrays.
+
+    A Metropolis step takes less than a microsecond, of which that counting would take much.
+    """
+    return cast(Function, numba.njit(cache=True, nogil=True, **_SAMPLER_OPTIONS)(function))
+
+
+def internal(function: Function) -> Function:
+    """The same for a function that only compiled code calls, and that needs no Python wrapper."""
+    compiler = numba.njit(no_cpython_wrapper=True, forceinline=True, **_SAMPLER_OPTIONS)
+    return cast(Function, compiler(function))
 
 
 class _Announcer(event.Listener):

@@ -120,8 +120,7 @@ class Residuals:
         )
         if design.cluster is not None:
             table = replace(table, group=design.cluster)
-        units = design.observations if design.cluster is None else design.cluster.max() + 1
-        table = with_folds(table, count := int(min(units, _MOST_UNITS)))
+        table = with_folds(table, count := int(min(design.units_in_use, _MOST_UNITS)))
         entries = table.weight * table.means[0], (table.group, table.cell)
         self.by_unit = sparse.csr_array(entries, (count, len(cells)))
         self._functions = scale_rows(self.null.equations.features, self.mass).T.tocsr()

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from bnpecon.core.arrays import Bools, Floats
-from bnpecon.core.cells import Cells as Groups
+from bnpecon.core.cells import Cells
 from bnpecon.core.location import weighted_deviation, weighted_quantiles
 from bnpecon.core.point_masses import describe_point_mass, mark_point_masses
 from bnpecon.intake import Sample
 from bnpecon.models.samplers.mixture.bins import Bins
-from bnpecon.models.samplers.mixture.state import Cells
+from bnpecon.models.samplers.mixture.state import WeightedCells
 
 # Beyond this many distinct points, even the reference for the bins is binned, 128 times finer.
 MOST_CELLS = 20_000
@@ -108,7 +108,7 @@ class Standardised:
         return np.asarray((np.array(columns) - self.centre[:, None]) / self.unit[:, None])
 
     @cached_property
-    def cells(self) -> Cells:
+    def cells(self) -> WeightedCells:
         """The distinct rows in order, values before limits."""
         sample, axes = self.sample, tuple(range(len(self.margins)))
         if len(axes) == 1 and sample.censored is None:
@@ -116,10 +116,10 @@ class Standardised:
             observed = len(power)
         else:
             censored = np.zeros(len(sample), bool) if sample.censored is None else sample.censored
-            groups = Groups.of([censored, *(variable.values for variable in sample.smooth)])
+            groups = Cells.of([censored, *(variable.values for variable in sample.smooth)])
             columns, power = list(groups.columns[1:]), groups.total(sample.design.power)
             observed = int(np.count_nonzero(~groups.columns[0]))
-        cells = Cells(self.points(columns), power, observed, axes)
+        cells = WeightedCells(self.points(columns), power, observed, axes)
         if len(power) <= MOST_CELLS:
             return cells
         return Bins.uniform(cells, 7 if len(axes) == 1 else 4).nodes

@@ -10,7 +10,7 @@ from bnpecon.intake.storage import stored_names
 from bnpecon.models.mixture.data import MOST_CELLS, Standardised
 from bnpecon.models.mixture.pieces import normal_mixture, stick_breaking
 from bnpecon.models.samplers.chains import Draws
-from bnpecon.models.samplers.mixture.state import Cells, Hyperparameters, Mixture
+from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture, WeightedCells
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Graph:
     prior: Hyperparameters
     concentration: float
 
-    def model(self, nodes: Cells | None = None) -> Any:
+    def model(self, nodes: WeightedCells | None = None) -> Any:
         """The model of the rows, or of the nodes that stand in for them."""
         import pymc as pm
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bnpecon.core.cells import Cells as Groups
+from bnpecon.core.cells import Cells
 from bnpecon.core.errors import InputError
 
 
@@ -101,7 +101,7 @@ def normal_mixture(
     limits = np.broadcast_to(np.asarray(censored, bool), len(rows))
     if several and limits.any():
         raise InputError("censored needs a mixture of one variable.")
-    groups = Groups.of([limits, *rows.reshape(len(rows), -1).T])
+    groups = Cells.of([limits, *rows.reshape(len(rows), -1).T])
     tied = len(groups) < len(rows) or limits.any()
     seen = int(np.count_nonzero(~groups.columns[0]))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bnpecon.core.arrays import Floats, Ints, blocks
-from bnpecon.core.cells import Cells as Groups
+from bnpecon.core.cells import Cells
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Scores
 from bnpecon.models.mixture.data import Standardised
@@ -78,7 +78,7 @@ class MixturePosterior(Posterior):
         censored = [] if sample.censored is None else [sample.censored]
         level = 3 if len(points) == 1 else 0
         while True:
-            groups = Groups.of([*lattice(points, level), *censored])
+            groups = Cells.of([*lattice(points, level), *censored])
             if len(groups) <= _INFLUENCE_BINS or level < -5:
                 break
             level -= 1

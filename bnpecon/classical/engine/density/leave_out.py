@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bnpecon.classical.engine.density.atoms import Columns
-from bnpecon.classical.engine.density.product import ProductKernel, take
+from bnpecon.classical.engine.density.product import DensityKernel, take
 from bnpecon.core.arrays import Floats, Ints
 
 # Below these multiples of a row's own term, the rest needs more care than a subtraction.
@@ -17,7 +17,7 @@ _STRETCH = 4.0
 
 
 def sums_without_own(
-    kernel: ProductKernel, atoms: Columns, mass: Floats, shares: sparse.csr_array, own: Floats
+    kernel: DensityKernel, atoms: Columns, mass: Floats, shares: sparse.csr_array, own: Floats
 ) -> Floats:
     """Return the sums, where each row has equally many `shares` of atoms and `own` is its mass."""
     atom, share = (each.reshape(len(own), -1) for each in (shares.indices, shares.data))
@@ -36,7 +36,7 @@ def sums_without_own(
 
 
 def _summed_afresh(
-    kernel: ProductKernel, atoms: Columns, mass: Floats, atom: Ints, share: Floats
+    kernel: DensityKernel, atoms: Columns, mass: Floats, atom: Ints, share: Floats
 ) -> Floats:
     """Sum over all atoms but those of each row, which it has to itself."""
     centre = [

@@ -20,7 +20,7 @@ _NEGATIVE_NODES = {1: 2**8, 2: 2**14}
 
 
 @dataclass(frozen=True)
-class ProductKernel:
+class DensityKernel:
     """A `Line` for each continuous variable, then a matrix for each categorical one.
 
     `slope` is the number of the variable in which to differentiate. Atoms are sorted by their first

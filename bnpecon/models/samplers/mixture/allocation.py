@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
-from bnpecon.models.samplers.mixture.jit import internal
+from bnpecon.core.jit import internal
 from bnpecon.models.samplers.mixture.likelihood import UNRELIABLE, log_density
-from bnpecon.models.samplers.mixture.state import Cells, Mixture
+from bnpecon.models.samplers.mixture.state import Mixture, WeightedCells
 
 # Up to this many rows, one categorical draw each is quicker than a binomial per component.
 _FEW = 12
@@ -35,7 +35,12 @@ def _beyond(limit: float, rng: np.random.Generator) -> float:
 
 @internal
 def _add(
-    cells: Cells, cell: int, count: int, normal: Floats, moments: Floats, rng: np.random.Generator
+    cells: WeightedCells,
+    cell: int,
+    count: int,
+    normal: Floats,
+    moments: Floats,
+    rng: np.random.Generator,
 ) -> None:
     """Add rows to a component's moments, which are taken about its mean so as not to cancel."""
     size = len(cells.axes)
@@ -55,7 +60,7 @@ def _add(
 
 @internal
 def _odds(
-    cells: Cells, cell: int, state: Mixture, table: Floats, inverse: Floats, odds: Floats
+    cells: WeightedCells, cell: int, state: Mixture, table: Floats, inverse: Floats, odds: Floats
 ) -> float:
     """Fill in the running total of each component's weight times density, and return its end."""
     total = 0.0
@@ -77,7 +82,7 @@ def _odds(
 
 @internal
 def allocate(
-    cells: Cells,
+    cells: WeightedCells,
     counts: Ints,
     state: Mixture,
     table: Floats,

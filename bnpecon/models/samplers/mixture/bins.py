@@ -16,7 +16,7 @@ import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.models.samplers.mixture.evaluate import cell_log_likelihood
-from bnpecon.models.samplers.mixture.state import Cells, Mixture
+from bnpecon.models.samplers.mixture.state import Mixture, WeightedCells
 
 # In robust standard deviations. Bins widen beyond _REACH, so that long tails need few.
 _WIDTH = 0.4
@@ -28,7 +28,7 @@ def lattice(points: Floats, level: Ints | int) -> Floats:
     return np.asarray(np.floor(np.ldexp(np.arcsinh(points / _REACH) * (_REACH / _WIDTH), level)))
 
 
-def _group(cells: Cells, level: Ints) -> Ints:
+def _group(cells: WeightedCells, level: Ints) -> Ints:
     """Number the bins, those of values before those of limits."""
     censored = np.arange(len(level)) >= cells.observed
     keys = (*lattice(cells.points, level), level, censored)
@@ -65,16 +65,16 @@ def _gauss_rule(points: Floats, power: Floats, group: Ints) -> tuple[Floats, Flo
 class Bins:
     """Cells in standard units, and how often each one's bin has been halved."""
 
-    cells: Cells
+    cells: WeightedCells
     level: Ints
 
     @classmethod
-    def uniform(cls, cells: Cells, level: int) -> "Bins":
+    def uniform(cls, cells: WeightedCells, level: int) -> "Bins":
         """Bins that have all been halved ``level`` times."""
         return cls(cells, np.full(len(cells.power), level))
 
     @classmethod
-    def guessed(cls, cells: Cells, variance_scale: float) -> "Bins":
+    def guessed(cls, cells: WeightedCells, variance_scale: float) -> "Bins":
         """Bins whose nodes do not lure a component into narrowing onto them.
 
         That would gain roughly a sixteenth of the bin's rows in log likelihood, and cost about
@@ -89,7 +89,7 @@ class Bins:
             level += luring
 
     @cached_property
-    def _reduced(self) -> tuple[Cells, Ints, Ints]:
+    def _reduced(self) -> tuple[WeightedCells, Ints, Ints]:
         """The nodes, their bins, and the cells' bins. Bins with few cells keep them."""
         cells, group = self.cells, _group(self.cells, self.level)
         crowded = np.bincount(group) > 2 ** len(cells.axes)
@@ -103,11 +103,11 @@ class Bins:
         order = np.argsort(owner, kind="stable")
         order = order[power[order] > 0]
         observed = np.count_nonzero(owner[order] <= group[: cells.observed].max(initial=-1))
-        reduced = Cells(points[order].T.copy(), power[order], int(observed), cells.axes)
+        reduced = WeightedCells(points[order].T.copy(), power[order], int(observed), cells.axes)
         return reduced, owner[order], group
 
     @property
-    def nodes(self) -> Cells:
+    def nodes(self) -> WeightedCells:
         """What the sampler sees."""
         return self._reduced[0]
 

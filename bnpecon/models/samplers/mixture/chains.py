@@ -9,7 +9,7 @@ from bnpecon.core.arrays import Floats, Ints
 from bnpecon.models.samplers.chains import Draws
 from bnpecon.models.samplers.mixture import collapsed, gibbs
 from bnpecon.models.samplers.mixture.proposals import MOVES
-from bnpecon.models.samplers.mixture.state import Cells, Hyperparameters, Mixture
+from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture, WeightedCells
 from bnpecon.models.samplers.mixture.workspace import Workspace
 
 _MOVES_PER_DRAW = {"walk": 40, "redraw": 24, "transfer": 16, "resplit": 120, "swap": 2}
@@ -39,7 +39,7 @@ def schedule(prior: Hyperparameters) -> Ints:
     return moves[np.argsort(times, kind="stable")].astype(np.int64)
 
 
-def ladder(cells: Cells) -> Floats:
+def ladder(cells: WeightedCells) -> Floats:
     """Heats from one down to where the likelihood is that of about a hundred rows."""
     rungs = max(int(np.log(cells.power.sum() / 100) / -np.log(_COOLING)), 2)
     return _COOLING ** np.arange(rungs + 1.0)
@@ -54,7 +54,7 @@ class CollapsedChain:
     Unless they are ``lasting``, the hotter replicas end with tuning.
     """
 
-    cells: Cells
+    cells: WeightedCells
     prior: Hyperparameters
     replicas: list[Mixture]
     heats: Floats
@@ -111,7 +111,7 @@ class CollapsedChain:
 class GibbsChain:
     """The conjugate sweep."""
 
-    cells: Cells
+    cells: WeightedCells
     prior: Hyperparameters
     state: Mixture
     rng: np.random.Generator

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
-from bnpecon.models.samplers.mixture.jit import entry
+from bnpecon.core.jit import entry
 from bnpecon.models.samplers.mixture.proposals import END, propose
 from bnpecon.models.samplers.mixture.state import (
-    Cells,
     Hyperparameters,
     Mixture,
+    WeightedCells,
     copy_normal,
     record,
 )
@@ -27,7 +27,7 @@ from bnpecon.models.samplers.mixture.workspace import (
 
 @entry
 def advance(
-    cells: Cells,
+    cells: WeightedCells,
     prior: Hyperparameters,
     state: Mixture,
     work: Workspace,

@@ -11,7 +11,7 @@ from bnpecon.core.fastmath import exp
 from bnpecon.core.jit import vectorised
 from bnpecon.core.threads import parallel_map
 from bnpecon.models.samplers.mixture.allocation import whole_counts
-from bnpecon.models.samplers.mixture.state import Cells, Mixture
+from bnpecon.models.samplers.mixture.state import Mixture, WeightedCells
 
 _UNDERFLOW = 1e-280
 _DRAWS_PER_TASK = 250
@@ -156,13 +156,13 @@ def log_survival(draws: Mixture, limits: Floats) -> Floats:
     return out
 
 
-def cell_log_likelihood(draws: Mixture, cells: Cells) -> Floats:
+def cell_log_likelihood(draws: Mixture, cells: WeightedCells) -> Floats:
     """The log likelihood of one row in each cell."""
     values = log_density(draws, cells.points[:, : cells.observed])
     return np.hstack([values, log_survival(draws, cells.points[0, cells.observed :])])
 
 
-def occupied(draws: Mixture, cells: Cells, rng: np.random.Generator) -> Ints:
+def occupied(draws: Mixture, cells: WeightedCells, rng: np.random.Generator) -> Ints:
     """For each draw, how many components get a row when all rows are allocated."""
     counts, out = whole_counts(cells.power), np.zeros(len(draws.weight), np.int64)
     limits = cells.points[0, cells.observed :]

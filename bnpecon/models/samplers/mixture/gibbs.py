@@ -14,15 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
+from bnpecon.core.jit import entry, internal
 from bnpecon.models.samplers.mixture.allocation import allocate, whole_counts
-from bnpecon.models.samplers.mixture.jit import entry, internal
 from bnpecon.models.samplers.mixture.likelihood import log_likelihood, mix, tabulate
 from bnpecon.models.samplers.mixture.linear import cholesky, inverse_wishart, invert
 from bnpecon.models.samplers.mixture.state import (
     Axes,
-    Cells,
     Hyperparameters,
     Mixture,
+    WeightedCells,
     copy_normal,
     record,
 )
@@ -32,7 +32,7 @@ class Workspace(NamedTuple):
     """Memory for one chain."""
 
     counts: Ints
-    remainders: Cells
+    remainders: WeightedCells
     fractional: bool
     moments: Floats  # of (y - mean, 1), by component
     table: Floats
@@ -43,7 +43,7 @@ class Workspace(NamedTuple):
     log_last: Floats  # the last stick's weight, which can underflow
 
     @classmethod
-    def allocate(cls, cells: Cells, state: Mixture) -> "Workspace":
+    def allocate(cls, cells: WeightedCells, state: Mixture) -> "Workspace":
         """Room for a state of this size on these cells."""
         components, size = len(state.weight), len(cells.axes)
         counts = whole_counts(cells.power)
@@ -169,7 +169,7 @@ def _remainder(state: Mixture, work: Workspace, edited: int) -> float:
 
 @entry
 def advance(
-    cells: Cells,
+    cells: WeightedCells,
     prior: Hyperparameters,
     state: Mixture,
     work: Workspace,

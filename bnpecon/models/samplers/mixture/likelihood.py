@@ -3,10 +3,10 @@
 import math
 
 from bnpecon.core.arrays import Floats, Ints
-from bnpecon.core.fastmath import exp
-from bnpecon.models.samplers.mixture.jit import internal, log
+from bnpecon.core.fastmath import exp, log
+from bnpecon.core.jit import internal
 from bnpecon.models.samplers.mixture.linear import invert
-from bnpecon.models.samplers.mixture.state import Cells
+from bnpecon.models.samplers.mixture.state import WeightedCells
 
 _HALF_LOG_TWO_PI = 0.9189385332046727
 # Products of a weight and a density stay clear of subnormal numbers, which are slow.
@@ -26,7 +26,7 @@ def _log_tail(z: float) -> float:
 
 
 @internal
-def log_density(cells: Cells, cell: int, normal: Floats, inverse: Floats) -> float:
+def log_density(cells: WeightedCells, cell: int, normal: Floats, inverse: Floats) -> float:
     """One component's log density at a cell, or its log probability beyond a limit."""
     size = len(cells.axes)
     if cell >= cells.observed:
@@ -41,7 +41,9 @@ def log_density(cells: Cells, cell: int, normal: Floats, inverse: Floats) -> flo
 
 
 @internal
-def tabulate(cells: Cells, normal: Floats, inverse: Floats, spare: Floats, out: Floats) -> None:
+def tabulate(
+    cells: WeightedCells, normal: Floats, inverse: Floats, spare: Floats, out: Floats
+) -> None:
     """One component's density at every cell."""
     size, points = len(cells.axes), cells.points
     constant = -invert(cells.axes, normal, inverse) - size * _HALF_LOG_TWO_PI
@@ -78,7 +80,7 @@ def mix(weight: Floats, table: Floats, rows: Ints, total: Floats) -> None:
 
 @internal
 def log_likelihood(
-    cells: Cells, total: Floats, weight: Floats, normals: Floats, inverse: Floats
+    cells: WeightedCells, total: Floats, weight: Floats, normals: Floats, inverse: Floats
 ) -> float:
     """The sum of each power times the log of ``total``, exact also where densities underflow."""
     power, result, doubtful = cells.power, 0.0, 0

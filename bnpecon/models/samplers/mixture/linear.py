@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bnpecon.core.arrays import Floats
-from bnpecon.models.samplers.mixture.jit import internal
+from bnpecon.core.jit import internal
 from bnpecon.models.samplers.mixture.state import Axes
 
 

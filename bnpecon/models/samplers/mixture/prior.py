@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import multigammaln
 
 from bnpecon.core.arrays import Floats
-from bnpecon.models.samplers.mixture.jit import internal
+from bnpecon.core.jit import internal
 from bnpecon.models.samplers.mixture.linear import inverse_wishart, invert
 from bnpecon.models.samplers.mixture.state import Axes, Hyperparameters
 

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from bnpecon.core.arrays import Floats
+from bnpecon.core.jit import internal
 from bnpecon.models.samplers.mixture import moves
-from bnpecon.models.samplers.mixture.jit import internal
 from bnpecon.models.samplers.mixture.prior import (
     draw_component,
     log_component_prior,

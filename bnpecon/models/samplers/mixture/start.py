@@ -4,13 +4,13 @@ import numpy as np
 from scipy.special import softmax
 
 from bnpecon.models.samplers.mixture.evaluate import log_terms
-from bnpecon.models.samplers.mixture.state import Cells, Hyperparameters, Mixture
+from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture, WeightedCells
 
 _STICKS_IN_USE = 8
 
 
 def starting_point(
-    cells: Cells, prior: Hyperparameters, concentration: float, rng: np.random.Generator
+    cells: WeightedCells, prior: Hyperparameters, concentration: float, rng: np.random.Generator
 ) -> Mixture:
     """Climb the posterior by EM, from clusters around rows that are drawn across the sample."""
     components, size = prior.mean.shape

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnpecon.core.arrays import Floats
-from bnpecon.models.samplers.mixture.jit import internal
+from bnpecon.core.jit import internal
 
 _SCALARS = 3
 
@@ -23,7 +23,7 @@ Axes = tuple[int, ...]
 knows D and has no loops left over the one dimension of most fits."""
 
 
-class Cells(NamedTuple):
+class WeightedCells(NamedTuple):
     """Distinct points, as (dimension, cell), and the power of each in the likelihood.
 
     The first ``observed`` cells are values. The others are limits that a value exceeded.

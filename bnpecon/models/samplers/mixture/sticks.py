@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
-from bnpecon.models.samplers.mixture.jit import internal
+from bnpecon.core.jit import internal
 from bnpecon.models.samplers.mixture.likelihood import NEGLIGIBLE
 from bnpecon.models.samplers.mixture.prior import draw_component
 from bnpecon.models.samplers.mixture.state import Axes, Hyperparameters

@@ -6,10 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
-from bnpecon.models.samplers.mixture.jit import internal
+from bnpecon.core.jit import internal
 from bnpecon.models.samplers.mixture.likelihood import NEGLIGIBLE, log_likelihood, mix, tabulate
 from bnpecon.models.samplers.mixture.prior import log_constant
-from bnpecon.models.samplers.mixture.state import Axes, Cells, Hyperparameters, Mixture, copy_normal
+from bnpecon.models.samplers.mixture.state import (
+    Axes,
+    Hyperparameters,
+    Mixture,
+    WeightedCells,
+    copy_normal,
+)
 
 # What a proposal did to a component.
 KEPT, REWEIGHTED, MOVED = range(3)
@@ -29,7 +35,7 @@ class Workspace(NamedTuple):
     log_constant: float
 
     @classmethod
-    def allocate(cls, cells: Cells, prior: Hyperparameters) -> "Workspace":
+    def allocate(cls, cells: WeightedCells, prior: Hyperparameters) -> "Workspace":
         """Room for this prior's components on these cells."""
         (components, size), count = prior.mean.shape, len(cells.power)
         return cls(
@@ -52,7 +58,7 @@ def appeal_of(weight: float) -> float:
 
 
 @internal
-def score(cells: Cells, state: Mixture, work: Workspace, afresh: bool) -> float:
+def score(cells: WeightedCells, state: Mixture, work: Workspace, afresh: bool) -> float:
     """The proposal's log likelihood. A component that moved takes its other row of the table."""
     current, total, inverse = work.totals[0], work.totals[1], work.matrices[0]
     for k in range(len(work.weight)):
