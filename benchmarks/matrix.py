@@ -5,10 +5,12 @@ steepest growth of any call's time or memory for ten times the rows, and the slo
 """
 
 import argparse
+import signal
 import tempfile
 import time
 import tracemalloc
 import warnings
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -100,13 +102,27 @@ def cost(call):
     return outcome, seconds, peak
 
 
+@contextmanager
+def signals_heard():
+    """The times at which Python could have answered Ctrl-C, sampled twenty times a second."""
+    times = [time.perf_counter()]
+    signal.signal(signal.SIGALRM, lambda *_: times.append(time.perf_counter()))
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+    try:
+        yield times
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        times.append(time.perf_counter())
+
+
 def measure(name, kind, data, folder):
     """A record for the fit and for each verb."""
     survey = {"weights": "weight"} if "weighted" in kind else {}
-    fit, *spent = cost(partial(ESTIMATORS[name], data, **survey))
+    with signals_heard() as heard:
+        fit, *spent = cost(partial(ESTIMATORS[name], data, **survey))
     costs = {"fit": spent} | {k: cost(call)[1:] for k, call in verbs(fit, data, folder).items()}
     table = pd.DataFrame(costs, ["seconds", "MB"]).T.rename_axis("call").reset_index()
-    return table.assign(estimator=name, data=kind, rows=len(data))
+    return table.assign(estimator=name, data=kind, rows=len(data), deaf=np.diff(heard).max())
 
 
 def line(table):
@@ -143,6 +159,8 @@ def main():
                 print(line(tables[-1]), flush=True)
                 if arguments.csv:
                     pd.concat(tables).to_csv(arguments.csv, index=False)
+    worst = pd.concat(tables).nlargest(1, "deaf").iloc[0]
+    print(f"\nThe longest wait for Ctrl-C in a fit was {worst.deaf:.2f} s ({worst.estimator}).")
 
 
 if __name__ == "__main__":

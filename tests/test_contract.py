@@ -143,3 +143,10 @@ def test_arviz_diagnoses_a_posterior(case, tmp_path):
     pd.testing.assert_frame_equal(
         bnp.predict(bnp.load(tmp_path / "fit.nc"), POINTS), bnp.predict(fit, POINTS)
     )
+
+
+@every()
+def test_no_band_gives_the_estimates_alone(case):
+    bare, full = (bnp.predict(clean_fit(case), POINTS, band=band) for band in (None, "pointwise"))
+    np.testing.assert_allclose(bare["estimate"], full["estimate"], rtol=1e-9)
+    assert bare[["se", "lower", "upper"]].isna().all(axis=None)

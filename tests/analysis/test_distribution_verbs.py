@@ -208,3 +208,10 @@ def test_zero_incomes_leave_logarithmic_measures_undefined():
 def test_bad_options_are_refused_by_name(verb, options, message):
     with pytest.raises(bnp.InputError, match=message):
         verb(histogram("y", {"y": 10 * INCOME}), **options)
+
+
+def test_a_models_support_goes_past_the_sample_unless_the_data_end():
+    y = np.random.default_rng(0).normal(size=4000)
+    for values, room in ((y, np.ptp(np.quantile(y, [0.25, 0.75]))), (y[y < 1], 0)):
+        table = bnp.inequality(bnp.classical.normal_density("y", {"y": values}), scale="log")
+        assert table.attrs["support"][1] == pytest.approx(values.max() + room, abs=0.01)

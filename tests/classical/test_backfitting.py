@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 import bnpecon as bnp
 from bnpecon.analysis.evaluators import evaluator
 from tests.classical.semiparametric_oracles import design_se, simulated, smoother
+from tests.simulated import survey
 
 BANDWIDTH = {"x": 0.08, "z": 0.2}
 AT = pd.DataFrame({"x": [0.1, 0.5, 0.8], "z": [0.7, 0.4, 0.95], "a": [1.0, 0.0, -1.0]})
@@ -126,3 +127,11 @@ def test_options_of_the_other_method_are_refused():
         backfit("y ~ x + z", curved(50), penalty="cv")
     with pytest.raises(bnp.InputError, match="no use for bandwidth"):
         bnp.classical.additive("y ~ x + z", curved(50), bandwidth=0.1)
+
+
+def test_an_average_of_many_slopes_is_the_mean_of_the_slopes():
+    data = survey(5000)
+    data["x"] += np.random.default_rng(0).random(len(data)) / 1024
+    fit = bnp.classical.additive("y ~ x + z", data, method="backfitting", bandwidth=0.3)
+    slopes, effect = bnp.predict(fit, data, derivative="x", band=None), bnp.effects(fit).loc["x"]
+    assert abs(slopes["estimate"].mean() - effect["estimate"]) < 0.01 * effect["se"]

@@ -15,6 +15,7 @@ from bnpecon.analysis.evaluators import evaluator
 from bnpecon.classical import kernel_regression
 from bnpecon.core.query import Query
 from tests.classical.regression_oracles import SHAPES, Oracle, simulate
+from tests.simulated import survey
 
 NP = json.loads((Path(__file__).parents[1] / "reference" / "kernel_regression.json").read_text())
 
@@ -240,3 +241,25 @@ def test_threads_do_not_change_the_result():
 def test_bad_options_are_refused_by_name(options, named):
     with pytest.raises(bnp.InputError, match=named):
         kernel_regression("y ~ x + z + v", simulate(100), **options)
+
+
+@pytest.mark.parametrize("derivative", [None, "x"])
+@pytest.mark.parametrize("options", [{}, {"weights": "weight"}, {"se": "classical"}], ids=str)
+def test_intervals_at_many_points_are_those_at_few(options, derivative):
+    data = survey(3000).astype({"a": pd.CategoricalDtype(ordered=True)})
+    fit = fit_at(data, {"x": 0.3, "z": 0.2, "g": 0.3, "a": 0.4}, **options)
+    many = bnp.predict(fit, data, derivative=derivative)
+    assert len(data) > evaluator(fit).points_per_block
+    pd.testing.assert_frame_equal(many[:50], bnp.predict(fit, data[:50], derivative=derivative))
+
+
+def test_many_clusters_in_batches_choose_nearly_the_best_bandwidth():
+    data = survey(6000).round({"x": 0}).assign(family=np.arange(6000) // 2)
+    data["y"] = np.sin(data["x"] / 3) + np.random.default_rng(0).normal(size=3000).repeat(2)
+
+    def score(bandwidth):
+        fit = kernel_regression("y ~ x", data, bandwidth=bandwidth, cluster="family", draws=0)
+        return float(fit["estimate"]["cv_score"])
+
+    # One degree of freedom more or less moves the score by 1 / n.
+    assert score("cv-ls") < min(map(score, np.geomspace(0.3, 10, 12))) * (1 + 1 / len(data))

@@ -13,7 +13,7 @@ from bnpecon.classical.engine.local.binned import BinnedFit
 from bnpecon.classical.engine.local.criteria import cross_validation
 from bnpecon.classical.engine.local.fit import LocalFit
 from bnpecon.classical.engine.sums import Cloud
-from bnpecon.classical.local import with_groups
+from bnpecon.classical.local import grouped_table
 from tests.classical.regression_oracles import Oracle, simulate
 from tests.classical.test_kernel_regression import fit_at
 
@@ -74,7 +74,7 @@ def test_a_search_on_bins_ends_at_the_exact_minimum(formula, options):
     data = simulate(2500, spread="normal")
     fitted = evaluator(kernel_regression(formula, data, draws=0, **options))
     found = np.array(fitted.options["bandwidth"])
-    table, model = with_groups(fitted.table, fitted.sample), fitted.model(found)
+    table, model = grouped_table(fitted.table, fitted.sample), fitted.model(found)
     nearby = found * (1 + 0.03 * np.vstack([np.eye(len(found)), -np.eye(len(found))]))
     assert cross_validation(model.fit(table, found)) == pytest.approx(fitted.cv_score, rel=1e-5)
     assert all(cross_validation(model.fit(table, h)) > fitted.cv_score for h in nearby)

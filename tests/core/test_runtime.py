@@ -1,14 +1,20 @@
-"""Threads, forks and the compiled exponential."""
+"""Threads, forks, Ctrl-C, a read-only package and the compiled exponential."""
 
 import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from inspect import CO_GENERATOR
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import bnpecon as bnp
 from bnpecon.core.fastmath import exp
-from tests.estimators import Case
+from tests.estimators import CASES, Case
 from tests.simulated import POINTS, survey
 
 THREADED = [
@@ -44,3 +50,48 @@ def test_same_draws_on_any_threads_from_threads_and_after_a_fork():
         bnp.set_threads(None)
     np.testing.assert_equal(from_threads, expected)
     np.testing.assert_equal(forked, expected)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_ctrl_c_stops_a_fit_and_spoils_no_later_one(case):
+    data, calls = survey(300), 0
+    expected = bnp.draws(case.fit(data), POINTS)
+
+    def interrupt_at(last):
+        def watch(frame, event, argument):
+            nonlocal calls
+            calls += event == "call" and frame.f_globals.get("__name__", "").startswith("bnpecon.")
+            if calls == last and event == "call" and not frame.f_code.co_flags & CO_GENERATOR:
+                raise KeyboardInterrupt
+            calls -= calls == last
+
+        sys.setprofile(watch)
+        try:
+            case.fit(data)
+        finally:
+            sys.setprofile(None)
+
+    interrupt_at(-1)
+    for last in np.linspace(0.1, 0.7, 3) * calls // 1:
+        calls = 0
+        with pytest.raises(KeyboardInterrupt):
+            interrupt_at(last)
+    np.testing.assert_array_equal(bnp.draws(case.fit(data), POINTS), expected)
+
+
+@pytest.mark.parametrize("cases", ["2:3", pytest.param(":", marks=pytest.mark.slow)])
+def test_fits_work_where_the_package_cannot_hold_a_cache(cases, tmp_path):
+    package = tmp_path / "bnpecon"
+    shutil.copytree(Path(bnp.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+    # A file in the cache's place stops root too, which permissions would not.
+    for module in package.rglob("__init__.py"):
+        module.with_name("__pycache__").touch()
+    code = (
+        "from tests.estimators import CASES; from tests.simulated import survey; import bnpecon\n"
+        f"for case in CASES[{cases}]: case.fit(survey(300))\n"
+        "print(bnpecon.__file__)"
+    )
+    environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    environment |= {"XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[2])}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    assert Path(printed.decode().strip()).parent.samefile(package)

@@ -12,7 +12,7 @@ import numpy as np
 from bnpecon.models.samplers.mixture import collapsed, gibbs
 from bnpecon.models.samplers.mixture.chains import CollapsedChain, schedule
 from bnpecon.models.samplers.mixture.proposals import MOVES
-from bnpecon.models.samplers.mixture.state import Cells, Hyperparameters, Mixture
+from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture, WeightedCells
 from bnpecon.models.samplers.mixture.workspace import Workspace
 
 
@@ -65,7 +65,7 @@ class Joint:
         values = np.minimum(state.mean[labels] + noise[:, 0], self.limit)
         values = values[np.argsort(values[:, 0])]
         observed = int((values[:, 0] < self.limit).sum())
-        return Cells(values.T.copy(), np.ones(self.rows), observed, tuple(range(size)))
+        return WeightedCells(values.T.copy(), np.ones(self.rows), observed, tuple(range(size)))
 
     def summarise(self, state, cells):
         """Parameters, and quantities that tie them to the data."""
@@ -106,7 +106,7 @@ class Joint:
                     np.tile(np.arange(self.rows) >= cells.observed, 3), kind="stable"
                 )
                 points = np.tile(cells.points, 3)[:, order].copy()
-                cells = Cells(points, power[order], 3 * cells.observed, cells.axes)
+                cells = WeightedCells(points, power[order], 3 * cells.observed, cells.axes)
             state, work = state.copy(), gibbs.Workspace.allocate(cells, state)
             advance(cells, self.prior, state, work, rng, state.empty_trace(sweeps))
             return state

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from bnpecon.core.fastmath import log
 from bnpecon.models.samplers.mixture import evaluate
 from bnpecon.models.samplers.mixture.bins import Bins
 from bnpecon.models.samplers.mixture.chains import CollapsedChain, GibbsChain, ladder
-from bnpecon.models.samplers.mixture.jit import log
 from bnpecon.models.samplers.mixture.start import lengthened
-from bnpecon.models.samplers.mixture.state import Cells, Mixture
+from bnpecon.models.samplers.mixture.state import Mixture, WeightedCells
 from tests.models.samplers.mixture.joint import Joint, hyperparameters
 
 
@@ -30,7 +30,9 @@ def slow_log_density(draws, points):
 
 def normal_cells(rows, size=1):
     points = np.random.default_rng(1).standard_normal((size, rows))
-    return Cells(points[:, points[0].argsort()].copy(), np.ones(rows), rows, tuple(range(size)))
+    return WeightedCells(
+        points[:, points[0].argsort()].copy(), np.ones(rows), rows, tuple(range(size))
+    )
 
 
 def test_log():
@@ -126,7 +128,7 @@ def test_nodes_keep_moments(size):
 
 def test_values_and_limits_are_binned_apart():
     values = normal_cells(2000).points
-    cells = Cells(np.hstack([values, values[:, 1500:]]), np.ones(2500), 2000, (0,))
+    cells = WeightedCells(np.hstack([values, values[:, 1500:]]), np.ones(2500), 2000, (0,))
     nodes = Bins.uniform(cells, 0).nodes
     assert nodes.power[nodes.observed :].sum() == pytest.approx(500)
 

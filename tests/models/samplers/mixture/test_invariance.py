@@ -5,7 +5,7 @@ import pytest
 
 from bnpecon.models.samplers.diagnostics import monte_carlo_error
 from bnpecon.models.samplers.mixture.chains import CollapsedChain, GibbsChain
-from bnpecon.models.samplers.mixture.state import Cells
+from bnpecon.models.samplers.mixture.state import WeightedCells
 from bnpecon.models.verification import bonferroni_limit
 from tests.models.calibration import geweke, sbc
 from tests.models.samplers.mixture.joint import Joint, hyperparameters, planted
@@ -92,7 +92,7 @@ def test_a_flat_likelihood_returns_the_prior(sampler, size):
     # Twenty rows that exceed minus infinity; with several variables, no rows to speak of.
     rows = (np.full((1, 1), -1e9), np.full(1, 20.0), 0)
     rows = rows if size == 1 else (np.zeros((size, 1)), np.full(1, 1e-9), 1)
-    cells, start = Cells(*rows, tuple(range(size))), joint.draw_prior(rng)
+    cells, start = WeightedCells(*rows, tuple(range(size))), joint.draw_prior(rng)
     if sampler == "gibbs":
         drawn = GibbsChain(cells, joint.prior, start, rng).advance(100_000, False)
     else:
