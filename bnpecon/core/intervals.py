@@ -73,8 +73,8 @@ def skewed_limits(linear: Linear, low: Floats | float, high: Floats | float) -> 
     """
 
     def limits(centre: Floats, se: Floats, critical: Floats) -> tuple[Floats, Floats]:
-        skewness, unsteadiness = _shape(linear)
-        wider = -special.stdtrit(2 / np.maximum(unsteadiness, 1e-9), special.ndtr(-critical))
+        skewness, freedom = sampling_shape(linear)
+        wider = -special.stdtrit(freedom, special.ndtr(-critical))
         pivots = np.array([wider, -wider]) - skewness / 6
         roots = np.cbrt(1 + skewness * pivots)
         lower, upper = np.clip(centre - se * 3 * pivots / (roots**2 + roots + 1), low, high)
@@ -83,8 +83,8 @@ def skewed_limits(linear: Linear, low: Floats | float, high: Floats | float) -> 
     return limits
 
 
-def _shape(linear: Linear) -> tuple[Floats, Floats]:
-    """Return the skewness of each estimate, and the relative variance of its estimated variance."""
+def sampling_shape(linear: Linear) -> tuple[Floats, Floats]:
+    """Return the skewness of each statistic of a density, and its variance's degrees of freedom."""
     design, features, loadings = (
         linear.scores.design,
         linear.scores.features,
@@ -103,4 +103,4 @@ def _shape(linear: Linear) -> tuple[Floats, Floats]:
             sums = [design.count @ totals**power for power in (2, 3, 4)]
         second, third, fourth = sums
     second = np.where(second > 0, second, np.inf)
-    return third / second**1.5, np.maximum(fourth / second**2 - 3 / units, 0)
+    return third / second**1.5, 2 / np.maximum(fourth / second**2 - 3 / units, 1e-9)

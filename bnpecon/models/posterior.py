@@ -13,6 +13,7 @@ from bnpecon.core.arrays import Floats, Ints, blocks
 from bnpecon.core.cells import Cells
 from bnpecon.core.design import Design
 from bnpecon.core.errors import InputError, check_memory
+from bnpecon.core.intervals import sampling_shape
 from bnpecon.core.quantity import PosteriorQuantity
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
@@ -113,10 +114,16 @@ class Posterior(Evaluator):
         share = design.effective_size / design.observations
         expected = self._expected_scores.variance(linear.loadings / share)
         ratio = np.divide(actual, expected, out=np.ones_like(actual), where=expected > 0)
-        freedom = linear.scores.degrees_of_freedom(linear.loadings) if summary else np.inf
-        freedom = np.minimum(freedom, design.degrees_of_freedom)
+        freedom = np.minimum(
+            self._freedom(linear) if summary else np.inf, design.degrees_of_freedom
+        )
         few_units = special.stdtrit(freedom, 0.975) / special.ndtri(0.975)
         return np.asarray(linear.estimate + (draws - linear.estimate) * np.sqrt(ratio) * few_units)
+
+    def _freedom(self, linear: Linear) -> Floats | float:
+        if self.sample.is_density:
+            return np.maximum(sampling_shape(linear)[1], 4)
+        return linear.scores.degrees_of_freedom(linear.loadings)
 
     @cached_property
     def _influence(self) -> Influence:
