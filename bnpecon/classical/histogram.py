@@ -45,7 +45,7 @@ def histogram(
 ) -> Result:
     r"""Estimate a density by each bin's share of the weight, over the bin's width.
 
-    Bin m is :math:`[x_0 + m h,\; x_0 + (m + 1) h)`.
+    Bin m is $[x_0 + m h,\; x_0 + (m + 1) h)$.
 
     Parameters
     ----------
@@ -57,7 +57,7 @@ def histogram(
         h, or a rule: ``"freedman-diaconis"``, ``"scott"`` or ``"sturges"``. On rounded data a
         rule gives a whole number of rounding units, so that the bars form no comb.
     origin
-        :math:`x_0`, an edge of a bin. By default it is the least value, or half a rounding unit
+        $x_0$, an edge of a bin. By default it is the least value, or half a rounding unit
         below it when a rule chose the width.
     draws
         The number of bootstrap replicates; 0 skips them.

@@ -36,8 +36,8 @@ def kernel_density(
 ) -> Result:
     r"""Estimate a density with a product kernel.
 
-    .. math:: \hat f(x) = \sum_i \frac{w_i}{\sum_j w_j} \prod_c \frac{1}{h_c}
-              k\left(\frac{x_{ic} - x_c}{h_c}\right) \prod_d l(x_d, x_{id}; \lambda_d)
+    $$\hat f(x) = \sum_i \frac{w_i}{\sum_j w_j} \prod_c \frac{1}{h_c}
+    k\left(\frac{x_{ic} - x_c}{h_c}\right) \prod_d l(x_d, x_{id}; \lambda_d)$$
 
     Parameters
     ----------

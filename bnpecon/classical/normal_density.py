@@ -28,7 +28,7 @@ def normal_density(
     random_seed: Seed = None,
     **survey: Unpack[Survey],
 ) -> Result:
-    r"""Fit :math:`f(x) = \phi((x - \mu) / \sigma) / \sigma` by the mean and standard deviation.
+    r"""Fit $f(x) = \phi((x - \mu) / \sigma) / \sigma$ by the mean and standard deviation.
 
     The variance has the divisor n - 1. With ``top_code``, both come from the censored likelihood.
     Standard errors do not assume that the data are normal.

@@ -22,9 +22,9 @@ _SPILL = 0.05
 class DirichletMixture(MixtureModel):
     r"""A density as a mixture of as many normals as the data call for.
 
-    .. math:: y_i \sim \sum_{k=1}^T w_k N(\mu_k, \sigma_k^2), \qquad
-              w_k = v_k \prod_{j<k} (1 - v_j), \quad
-              v_k \sim \mathrm{Beta}(1, \alpha), \quad v_T = 1.
+    $$y_i \sim \sum_{k=1}^T w_k N(\mu_k, \sigma_k^2), \qquad
+    w_k = v_k \prod_{j<k} (1 - v_j), \quad
+    v_k \sim \mathrm{Beta}(1, \alpha), \quad v_T = 1.$$
 
     Each draw's components are reported from the heaviest to the lightest.
 
@@ -35,11 +35,11 @@ class DirichletMixture(MixtureModel):
     data
         A table.
     truncation
-        :math:`T`. By default it grows until the last stick is empty in 95% of draws.
+        $T$. By default it grows until the last stick is empty in 95% of draws.
     concentration
-        A number fixes :math:`\alpha`. By default it is learned, but is 1 with ``prior="paper"``.
+        A number fixes $\alpha$. By default it is learned, but is 1 with ``prior="paper"``.
     prior
-        ``None`` (scaled to the data), ``"paper"`` or a :class:`DirichletMixturePrior`.
+        ``None`` (scaled to the data), ``"paper"`` or a `DirichletMixturePrior`.
     **survey
         ``weights``, ``weight_type``, ``cluster``, ``strata``, ``replicate_weights``, ``subset``
         and ``top_code``.

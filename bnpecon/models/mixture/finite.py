@@ -17,7 +17,7 @@ from bnpecon.models.samplers.mixture.state import Hyperparameters
 class FiniteMixture(MixtureModel):
     r"""A density as a mixture of a given number of normals.
 
-    .. math:: y_i \sim \sum_{k=1}^K w_k N(\mu_k, \sigma_k^2), \qquad w \sim \mathrm{Dirichlet}.
+    $$y_i \sim \sum_{k=1}^K w_k N(\mu_k, \sigma_k^2), \qquad w \sim \mathrm{Dirichlet}.$$
 
     Each draw's components are reported in the order of their means (of the first variable),
     unless the prior differs by component and so gives the labels a meaning.
@@ -29,9 +29,9 @@ class FiniteMixture(MixtureModel):
     data
         A table.
     components
-        :math:`K`.
+        $K$.
     prior
-        ``None`` (scaled to the data), ``"paper"`` or a :class:`FiniteMixturePrior`.
+        ``None`` (scaled to the data), ``"paper"`` or a `FiniteMixturePrior`.
     **survey
         ``weights``, ``weight_type``, ``cluster``, ``strata``, ``replicate_weights``, ``subset``
         and ``top_code``.

@@ -13,17 +13,17 @@ from bnpecon.core.errors import InputError
 def stick_breaking(name: str, concentration: Any, dims: str | tuple[str, ...]) -> Any:
     r"""The log weights of a truncated Dirichlet process.
 
-    With :math:`v_k \sim \mathrm{Beta}(1, \alpha)`, :math:`w_k = v_k \prod_{j<k} (1 - v_j)`, and the
+    With $v_k \sim \mathrm{Beta}(1, \alpha)$, $w_k = v_k \prod_{j<k} (1 - v_j)$, and the
     last weight takes what is left. The free variable, ``{name}_breaks``, is the standard
-    exponential :math:`-\alpha \log(1 - v_k)`, so that no weight underflows and the unused sticks
-    do not depend on :math:`\alpha`.
+    exponential $-\alpha \log(1 - v_k)$, so that no weight underflows and the unused sticks
+    do not depend on $\alpha$.
 
     Parameters
     ----------
     name
         The weights themselves are recorded under this name.
     concentration
-        :math:`\alpha`: a number or a random variable.
+        $\alpha$: a number or a random variable.
     dims
         Dimensions of the model. The last one indexes the sticks, and any others index groups.
 
@@ -76,7 +76,7 @@ def normal_mixture(
         The rows. Which of them are tied is part of the model, so for other data build a new one.
     precision_root
         In place of ``sigma`` where ``observed`` and ``mu`` have a column for each variable: lower
-        triangular matrices :math:`R_k` with :math:`\Sigma_k^{-1} = R_k' R_k`.
+        triangular matrices $R_k$ with $\Sigma_k^{-1} = R_k' R_k$.
     power
         Each row's exponent in the likelihood, such as a frequency weight.
     censored

@@ -102,7 +102,7 @@ class MixturePrior:
 
 @dataclass(frozen=True, kw_only=True)
 class FiniteMixturePrior(MixturePrior):
-    r"""The prior of :class:`FiniteMixture`, in the units of the data.
+    r"""The prior of `FiniteMixture`, in the units of the data.
 
     Each field is a number, or a sequence with one for each component. With several variables,
     ``mean``, ``mean_sd`` and ``variance_scale`` take a sequence by variable, or one such for each
@@ -111,10 +111,10 @@ class FiniteMixturePrior(MixturePrior):
     Parameters
     ----------
     mean, mean_sd
-        :math:`\mu_k` is normal. By default about the median, with a standard deviation of 2.5
+        $\mu_k$ is normal. By default about the median, with a standard deviation of 2.5
         times the data's, as judged by their 1st and 99th percentiles.
     variance_shape, variance_scale
-        :math:`\sigma_k^2` has density :math:`\propto v^{-shape-1} e^{-scale / v}`, and covariance
+        $\sigma_k^2$ has density $\propto v^{-shape-1} e^{-scale / v}$, and covariance
         matrices are the inverse Wishart with those margins. The default scale is 0.25 times a
         robust variance for each variable modelled, or as much more as keeps heaps from showing.
     dirichlet
@@ -137,12 +137,12 @@ class FiniteMixturePrior(MixturePrior):
 
 @dataclass(frozen=True, kw_only=True)
 class DirichletMixturePrior(MixturePrior):
-    r"""The prior of :class:`DirichletMixture`, in the units of the data.
+    r"""The prior of `DirichletMixture`, in the units of the data.
 
     Parameters
     ----------
     mean, mean_sd, variance_shape, variance_scale
-        The base distribution: as in :class:`FiniteMixturePrior`, but common to all components.
+        The base distribution: as in `FiniteMixturePrior`, but common to all components.
     concentration_shape, concentration_rate
         A concentration that is learned is gamma with this shape and rate, by default 2 and 2.
 

@@ -31,8 +31,8 @@ def smooth_curve(
 ) -> Any:
     r"""A curve with the smoothness prior, for use inside ``with pm.Model():``.
 
-    The slopes of its chords are a random walk whose steps have variance :math:`\eta`, as
-    :class:`SmoothPrior` describes.
+    The slopes of its chords are a random walk whose steps have variance $\eta$, as
+    `SmoothPrior` describes.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ def smooth_curve(
     eta
         A positive number or a scalar PyMC variable.
     level_mean, level_sd, slope_sd, spacing
-        As in :class:`SmoothPrior`, for an outcome of unit scale.
+        As in `SmoothPrior`, for an outcome of unit scale.
     guess, precision
         Roughly what the data alone say of the curve at each point, and one over the variance of
         that: for a regression, the mean outcome and count / sigma². They choose coordinates in

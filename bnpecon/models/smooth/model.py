@@ -35,11 +35,11 @@ _PILOT_SWEEPS = 100
 class SmoothRegression(Model):
     r"""Regression with the smoothness prior of Koop and Poirier.
 
-    .. math:: y = \sum_j f_j(x_j) + \sum_l a_l\, g_l(x) + z'\beta + \varepsilon,
-              \qquad \varepsilon \sim N(0, \sigma^2)
+    $$y = \sum_j f_j(x_j) + \sum_l a_l\, g_l(x) + z'\beta + \varepsilon,
+    \qquad \varepsilon \sim N(0, \sigma^2)$$
 
     Each curve is straight between its knots, and its slope changes at each knot by a normal step
-    whose variance :math:`\eta` is learned.
+    whose variance $\eta$ is learned.
 
     Parameters
     ----------
@@ -49,7 +49,7 @@ class SmoothRegression(Model):
     data
         A data frame.
     prior
-        ``None`` (scaled to the data), ``"paper"`` or a :class:`SmoothPrior`.
+        ``None`` (scaled to the data), ``"paper"`` or a `SmoothPrior`.
     varying
         Linear terms whose coefficients are curves in the smooth variable; with several of those,
         a mapping from term to variable. A categorical term gives each group its own curve.
@@ -144,7 +144,7 @@ class SmoothRegression(Model):
         Parameters
         ----------
         **options
-            Lists of values for fields of :class:`SmoothPrior`, which are crossed; by default
+            Lists of values for fields of `SmoothPrior`, which are crossed; by default
             ``flexibility=[0.01, 1, 100, 10000]``. Other options go to `fit`.
 
         Examples

@@ -17,35 +17,35 @@ _VARIANCE_SCALE = 0.001
 
 @dataclass(frozen=True, kw_only=True)
 class SmoothPrior:
-    r"""The prior of :class:`SmoothRegression`, in the units of the data.
+    r"""The prior of `SmoothRegression`, in the units of the data.
 
-    A field left at ``None`` is scaled to the data: to :math:`s_y`, the outcome's standard
-    deviation, and :math:`s_x`, the interquartile range of the regressor's distinct values. The
-    inverse gamma IG(shape, scale) has density :math:`\propto v^{-shape-1} e^{-scale / v}`.
+    A field left at ``None`` is scaled to the data: to $s_y$, the outcome's standard
+    deviation, and $s_x$, the interquartile range of the regressor's distinct values. The
+    inverse gamma IG(shape, scale) has density $\propto v^{-shape-1} e^{-scale / v}$.
 
     Parameters
     ----------
     eta_shape, eta_scale
-        :math:`\eta \sim` IG is the variance of a change in slope: the smaller, the straighter.
-        The default scale is :math:`0.1\, s_y^2 \bar\Delta / s_x^3`, with mean gap
-        :math:`\bar\Delta`.
+        $\eta \sim$ IG is the variance of a change in slope: the smaller, the straighter.
+        The default scale is $0.1\, s_y^2 \bar\Delta / s_x^3$, with mean gap
+        $\bar\Delta$.
     flexibility
         Multiplies ``eta_scale``, given or not.
     variance_shape, variance_scale
-        :math:`\sigma^2 \sim` IG. The default scale is :math:`0.001\, s_y^2`.
+        $\sigma^2 \sim$ IG. The default scale is $0.001\, s_y^2$.
     spacing
-        ``"gaps"``: the slope changes at point :math:`k` with variance
-        :math:`\eta (\Delta_{k-1} + \Delta_k) / 2\bar\Delta`, and the first value and first slope
-        are independent normals. ``"points"``, as in the paper: the variance is :math:`\eta` at
+        ``"gaps"``: the slope changes at point $k$ with variance
+        $\eta (\Delta_{k-1} + \Delta_k) / 2\bar\Delta$, and the first value and first slope
+        are independent normals. ``"points"``, as in the paper: the variance is $\eta$ at
         every point, and the first two values are independent normals.
     level_mean, level_sd
-        Of the first value or values; by default the outcome's mean and :math:`10 s_y`. Every curve
+        Of the first value or values; by default the outcome's mean and $10 s_y$. Every curve
         after the first has mean zero.
     slope_sd
-        Of the first slope, with ``spacing="gaps"``; by default :math:`10 s_y / s_x`.
+        Of the first slope, with ``spacing="gaps"``; by default $10 s_y / s_x$.
     coefficient_sd
         Of a linear term's effect per standard deviation, or of a category's; by default
-        :math:`10 s_y`. Varying coefficients are measured per standard deviation too.
+        $10 s_y$. Varying coefficients are measured per standard deviation too.
 
     Examples
     --------

@@ -1,8 +1,8 @@
 r"""Least-squares and likelihood cross-validation of a density's bandwidths.
 
-With :math:`\hat f_{-i}` the estimate without observation i and its cluster, the criteria are
-:math:`\int \hat f^2 - 2 \operatorname{mean}_i \hat f_{-i}(x_i)` and
-:math:`-\operatorname{mean}_i \log \hat f_{-i}(x_i)`. On tied data both fall without limit as a
+With $\hat f_{-i}$ the estimate without observation i and its cluster, the criteria are
+$\int \hat f^2 - 2 \operatorname{mean}_i \hat f_{-i}(x_i)$ and
+$-\operatorname{mean}_i \log \hat f_{-i}(x_i)$. On tied data both fall without limit as a
 bandwidth shrinks, so ties are first scattered over the interval that they stand for.
 """
 

@@ -4,7 +4,7 @@ With sticks it is the blocked sampler of Ishwaran and James (2001). Tied rows ar
 one multinomial draw, and censored ones are imputed.
 
 A fractional power has no allocation. So the sweep allocates whole counts, and each conditional
-draw becomes a proposal, accepted by the ratio of :math:`\prod_j f(y_j)^{power_j - count_j}`.
+draw becomes a proposal, accepted by the ratio of $\prod_j f(y_j)^{power_j - count_j}$.
 Rounding the running total of the powers makes neighbours' remainders cancel.
 """
 

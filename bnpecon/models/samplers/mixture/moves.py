@@ -60,8 +60,8 @@ def resplit(
 
     With p the first one's share of their weight (``shares``: before and after) and q = 1 - p,
 
-    .. math:: \mu_1 = m + q d, \quad \mu_2 = m - p d, \quad
-              \Sigma_1 = S - p q d d' + q E, \quad \Sigma_2 = S - p q d d' - p E.
+    $$\mu_1 = m + q d, \quad \mu_2 = m - p d, \quad
+    \Sigma_1 = S - p q d d' + q E, \quad \Sigma_2 = S - p q d d' - p E.$$
 
     The map from (m, d, S, E) has Jacobian one, and d and E take a random walk scaled by S.
     Before and after it, d is multiplied by ``stretch`` and E by its square. A component that

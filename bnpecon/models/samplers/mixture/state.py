@@ -2,8 +2,8 @@ r"""What the mixture samplers share: the data, the prior and the parameters, as 
 
 The model in D dimensions, with K components, is
 
-.. math:: y \sim \sum_k w_k N(\mu_k, \Sigma_k), \quad \mu_k \sim N(m_k, \mathrm{diag}\, V_k),
-          \quad \Sigma_k \sim IW(2 a_k + D - 1, \; 2\, \mathrm{diag}\, b_k),
+$$y \sim \sum_k w_k N(\mu_k, \Sigma_k), \quad \mu_k \sim N(m_k, \mathrm{diag}\, V_k),
+\quad \Sigma_k \sim IW(2 a_k + D - 1, \; 2\, \mathrm{diag}\, b_k),$$
 
 so that each variance is inverse gamma with shape a and scale b. The weights are Dirichlet, or
 come from breaking a stick K - 1 times.

@@ -1,12 +1,12 @@
 r"""Truncated stick-breaking without the order of the sticks.
 
-The weights have density :math:`\alpha^{T-1} w_T^\alpha / \prod_k R_k`, where :math:`R_k` is the
+The weights have density $\alpha^{T-1} w_T^\alpha / \prod_k R_k$, where $R_k$ is the
 weight of stick k and all later ones. That ties a weight to its place, so that a late component
-can hardly grow. But let each stick finish a race after an exponential time of rate :math:`w_k`:
-:math:`\prod_k w_k / R_k` is the chance that they finish in order. Summed over the orders of all
+can hardly grow. But let each stick finish a race after an exponential time of rate $w_k$:
+$\prod_k w_k / R_k$ is the chance that they finish in order. Summed over the orders of all
 but the last, which finishes at time t, the density is
 
-.. math:: p(w, t) \propto w_T^\alpha e^{-t w_T} \prod_{k<T} (1 - e^{-t w_k}) / w_k,
+$$p(w, t) \propto w_T^\alpha e^{-t w_T} \prod_{k<T} (1 - e^{-t w_k}) / w_k,$$
 
 in which no weight depends on its place. The sampler draws t, makes its moves, and draws an order.
 """
