@@ -25,6 +25,7 @@ plugins:
             inherited_members: [fit, verify]
 markdown_extensions:
   - tables
+  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true}
 extra_css: [style.css]

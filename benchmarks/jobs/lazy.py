@@ -55,5 +55,6 @@ def polars_and_duckdb():
         table = pl.scan_parquet(files)
         grouped = table.group_by("age", "member").agg(pl.len(), pl.mean("y"), v=pl.var("y"))
         yield _beside("Polars", table, grouped.collect)
+        duckdb.execute("SET enable_progress_bar = false")
         relation, sums = duckdb.read_parquet(files), "age, member, count(*), avg(y), var_samp(y)"
         yield _beside("DuckDB", relation, lambda: relation.aggregate(sums).fetchall())

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, special
 
+from bnpecon.core.arrays import blocks
+from bnpecon.core.threads import parallel_map
+
 R_HAT_LIMIT = 1.01
 ESS_TARGET = 400
 
@@ -35,10 +38,17 @@ def diagnose(values: np.ndarray) -> Convergence:
     halves = _split(values[np.ptp(values, axis=(1, 2)) > 0])
     if not len(halves):
         return Convergence(np.nan, np.nan)
-    bulk, median = _normal_scores(halves)
-    folded, _ = _normal_scores(np.abs(halves - median[:, None, None]))
-    r_hat = np.fmax(_r_hat(bulk), _r_hat(folded))
-    return Convergence(float(r_hat.max()), float(_effective_size(bulk).min()))
+    size = halves[0].size
+    by_twice_rank = special.ndtri((np.arange(2 * size + 1) / 2 - 0.375) / (size + 0.25))
+
+    def worst(block: slice) -> tuple[float, float]:
+        bulk, median = _normal_scores(halves[block], by_twice_rank)
+        folded, _ = _normal_scores(np.abs(halves[block] - median[:, None, None]), by_twice_rank)
+        return np.fmax(_r_hat(bulk), _r_hat(folded)).max(), _effective_size(bulk).min()
+
+    # Blocks of about a megabyte stay in the cache.
+    r_hats, sizes = zip(*parallel_map(worst, blocks(len(halves), 32 * size)), strict=True)
+    return Convergence(float(np.max(r_hats)), float(np.min(sizes)))
 
 
 def monte_carlo_error(values: np.ndarray) -> np.ndarray:
@@ -52,11 +62,10 @@ def _split(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[:, :, :half], values[:, :, -half:]], axis=1)
 
 
-def _normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _normal_scores(values: np.ndarray, by_twice_rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Normal quantiles of each quantity's ranks, ties sharing the mean rank; and its median."""
     flat = values.reshape(len(values), -1)
     size = flat.shape[1]
-    by_twice_rank = special.ndtri((np.arange(2 * size + 1) / 2 - 0.375) / (size + 0.25))
     scores, median = np.empty(flat.shape), np.empty(len(flat))
     for index, row in enumerate(flat):
         order = row.argsort()

@@ -159,7 +159,7 @@ class Backfit:
 
     def through_totals(self, number: int, weights: Floats) -> Floats:
         """Turn weights on a component's `totals` into weights on the moments."""
-        loadings = -(weights @ self._rest(number)) @ self.operator
+        loadings = -np.linalg.multi_dot([weights, self._rest(number), self.operator])
         loadings[:, self.spans[number]] += weights
         return loadings
 
