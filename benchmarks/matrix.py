@@ -73,12 +73,13 @@ def public(name):
 def verbs(fit, data, folder):
     calls = {
         "predict": partial(bnp.predict, fit, band="simultaneous"),
-        "predict at 10⁴ rows": partial(bnp.predict, fit, data[:10_000]),
         "summary": partial(bnp.summary, fit),
         "plot": lambda: np.ravel(bnp.plot(fit))[0].figure.clear(),
         "loo": partial(bnp.loo, fit),
         "save and load": lambda: (bnp.save(fit, folder / "fit.nc"), bnp.load(folder / "fit.nc")),
     }
+    if len(data) > 9000:  # with fewer, the points would grow along with the rows
+        calls["predict at 10⁴ rows"] = partial(bnp.predict, fit, data[:10_000])
     formula = fit.attrs["formula"]
     calls["peak"] = partial(bnp.peak, fit, along="x" if "~" in formula else "y")
     if "~" not in formula:
