@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import sparse, special
 
-from bnpecon.core.arrays import Floats
+from bnpecon.core.arrays import Floats, blocks
 from bnpecon.core.cells import indicator
 from bnpecon.core.gram import dense
 from bnpecon.core.quantity import SamplingQuantity
@@ -93,14 +93,23 @@ def sampling_shape(linear: Linear) -> tuple[Floats, Floats]:
     if design.cluster is not None:
         members = indicator(design.cluster, int(design.cluster.max()) + 1, design.weight).T
         totals, units = dense(members @ features @ loadings.T), members.shape[0]
-        second, third, fourth = ((totals**power).sum(axis=0) for power in (2, 3, 4))
+        sums = _power_sums(np.ones(units), totals)
     else:
         own, units = design.weight / design.count, design.observations
         if sparse.issparse(features):
-            sums = [loadings**power @ (design.count * own**power @ features) for power in (2, 3, 4)]
+            sums = np.array([loadings**k @ (design.count * own**k @ features) for k in (2, 3, 4)])
         else:
-            totals = features @ loadings.T * own[:, None]
-            sums = [design.count @ totals**power for power in (2, 3, 4)]
-        second, third, fourth = sums
+            parts = [
+                _power_sums(design.count[rows], features[rows] @ loadings.T * own[rows, None])
+                for rows in blocks(len(own), 32 * len(loadings))
+            ]
+            sums = np.sum(parts, axis=0)
+    second, third, fourth = sums
     second = np.where(second > 0, second, np.inf)
     return third / second**1.5, 2 / np.maximum(fourth / second**2 - 3 / units, 1e-9)
+
+
+def _power_sums(count: Floats, totals: Floats) -> Floats:
+    """Sum each column's second, third and fourth powers; products are far faster than ``**``."""
+    squares = totals * totals
+    return np.array([count @ squares, count @ (squares * totals), count @ (squares * squares)])
