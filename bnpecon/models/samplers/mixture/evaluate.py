@@ -24,7 +24,7 @@ def _scaled_tail(t: Floats) -> Floats:
 
 # In powers of 2t - 1, highest first; good to a relative 1e-12.
 _NODES = chebyshev.chebpts1(19)
-_TAIL_SERIES = tuple(
+_TAIL_SERIES = np.array(
     chebyshev.cheb2poly(chebyshev.chebfit(_NODES, _scaled_tail((_NODES + 1) / 2), 18))[::-1]
 )
 
@@ -61,10 +61,13 @@ def _sum_tails(weight: Floats, mean: Floats, inverse: Floats, at: Floats, out: F
             # Half of a Dirichlet mixture's sticks weigh less than the series' own error.
             for point in range(len(at) if share > 1e-13 else 0):
                 z = (at[point] - centre) * reciprocal
-                t, series = 4.0 / (4.0 + abs(z)), 0.0
-                for coefficient in _TAIL_SERIES:
-                    series = series * (2.0 * t - 1.0) + coefficient
-                tail = t * series * exp(-0.5 * z * z)
+                t = 4.0 / (4.0 + abs(z))
+                u, even, odd = 2.0 * t - 1.0, _TAIL_SERIES[0], 0.0
+                # A loop of fixed length over an array is unrolled, so the one around it vectorises.
+                for pair in range(9):
+                    odd = odd * (u * u) + _TAIL_SERIES[2 * pair + 1]
+                    even = even * (u * u) + _TAIL_SERIES[2 * pair + 2]
+                tail = t * (even + u * odd) * exp(-0.5 * z * z)
                 out[draw, point] += share * (tail if z > 0.0 else 1.0 - tail)
 
 
