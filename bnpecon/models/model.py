@@ -262,7 +262,7 @@ class Model(ABC):
         longest = self._longest[sampler] if chains * draws >= 1.5 * ESS_TARGET else 1
         drawn, thin = run.extend(draws, 1), 1
         while True:
-            convergence = diagnose(np.stack(list(self._watched(drawn).values())))
+            convergence = diagnose(list(self._watched(drawn).values()))
             mended = self._mended(sampler, drawn, convergence.converged, thin) if mend else None
             if mended is not None:
                 return mended._converge(sampler, draws, tune, chains, rng, progressbar, mend)

@@ -31,24 +31,28 @@ class Convergence:
         return f"R-hat {self.r_hat:.3f}, bulk ESS {self.ess_bulk:,.0f}"
 
 
-def diagnose(values: np.ndarray) -> Convergence:
+def diagnose(values: np.ndarray | list[np.ndarray]) -> Convergence:
     """Rank-normalised split R-hat (bulk and folded) and bulk ESS, at their worst."""
-    if values.shape[2] < 4 or not np.isfinite(values).all():
+    chains, draws = values[0].shape
+    if draws < 4:
         return Convergence(np.nan, np.nan)
-    halves = _split(values[np.ptp(values, axis=(1, 2)) > 0])
-    if not len(halves):
-        return Convergence(np.nan, np.nan)
-    size = halves[0].size
+    size = chains * (draws - draws % 2)
     by_twice_rank = special.ndtri((np.arange(2 * size + 1) / 2 - 0.375) / (size + 0.25))
 
-    def worst(block: slice) -> tuple[float, float]:
-        bulk, median = _normal_scores(halves[block], by_twice_rank)
-        folded, _ = _normal_scores(np.abs(halves[block] - median[:, None, None]), by_twice_rank)
+    def worst(block: slice) -> tuple[float, float] | None:
+        part = np.array(values[block])
+        if not np.isfinite(part).all():
+            return np.nan, np.nan
+        if not len(halves := _split(part[np.ptp(part, axis=(1, 2)) > 0])):
+            return None
+        bulk, median = _normal_scores(halves, by_twice_rank)
+        folded, _ = _normal_scores(np.abs(halves - median[:, None, None]), by_twice_rank)
         return np.fmax(_r_hat(bulk), _r_hat(folded)).max(), _effective_size(bulk).min()
 
     # Blocks of about a megabyte stay in the cache.
-    r_hats, sizes = zip(*parallel_map(worst, blocks(len(halves), 32 * size)), strict=True)
-    return Convergence(float(np.max(r_hats)), float(np.min(sizes)))
+    found = [each for each in parallel_map(worst, blocks(len(values), 32 * size)) if each]
+    r_hats, sizes = np.transpose(found or [(np.nan, np.nan)])
+    return Convergence(float(r_hats.max()), float(sizes.min()))
 
 
 def monte_carlo_error(values: np.ndarray) -> np.ndarray:
