@@ -58,5 +58,6 @@ nav:
       - From Stata, R and statsmodels: coming-from.md
       - API: api.md
       - Speed: speed.md
+      - Speed of every estimator: speed-matrix.md
       - Coverage of intervals: coverage.md
       - Contributing: contributing.md
