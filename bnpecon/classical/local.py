@@ -27,7 +27,7 @@ def grouped_table(table: Table, sample: Sample, folds: int | None = None) -> Tab
     """Return the table with the groups that cross-validation leaves out: clusters, or folds."""
     cluster = sample.design.cluster
     grouped = table if cluster is None else replace(table, group=cluster)
-    folds = read_folds(sample, folds)
+    folds = read_folds(sample, folds, most=np.inf)
     return grouped if folds is None else with_folds(grouped, folds)
 
 

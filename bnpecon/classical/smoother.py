@@ -38,7 +38,7 @@ def check_inference(sample: Sample, draws: int, se: str = "robust") -> None:
         )
 
 
-def read_folds(sample: Sample, folds: int | None) -> int | None:
+def read_folds(sample: Sample, folds: int | None, most: float = _MOST_FOLDS) -> int | None:
     """The number of folds, if there are units enough to fill them."""
     if folds is None:
         return None
@@ -48,8 +48,8 @@ def read_folds(sample: Sample, folds: int | None) -> int | None:
     )
     if check_count("folds", folds, 2) > units:
         raise InputError(f"folds is {folds}, more than {units:,.0f} {what} can fill. Use fewer.")
-    if folds > _MOST_FOLDS:
-        raise InputError(f"folds is {folds}; the limit is {_MOST_FOLDS:,}. Use fewer, or none.")
+    if folds > most:
+        raise InputError(f"folds is {folds}; the limit is {most:,}. Use fewer, or none.")
     return int(folds)
 
 
