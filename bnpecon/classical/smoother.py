@@ -76,7 +76,7 @@ class Smoother(Evaluator):
         """The estimates that a query asks for, with their loadings on the scores."""
 
     def estimate(self, query: Query) -> Floats:
-        parts = query.blocks(self.points_per_block) if query.combine is None else [query]
+        parts = query.blocks(self.points_per_block)
         return np.concatenate([self.linearise(part).estimate for part in parts])
 
     def corrected(self) -> "Smoother":

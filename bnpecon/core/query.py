@@ -32,5 +32,7 @@ class Query:
         return replace(self, points=points, combine=None)
 
     def blocks(self, size: int) -> Iterator["Query"]:
-        """The same question about one block of the points after another."""
+        """The same question about one block of points after another; a combination stays whole."""
+        if self.combine is not None:
+            return iter([self])
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
