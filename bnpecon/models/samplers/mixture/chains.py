@@ -12,8 +12,8 @@ from bnpecon.models.samplers.mixture.proposals import MOVES
 from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture, WeightedCells
 from bnpecon.models.samplers.mixture.workspace import Workspace
 
-_MOVES_PER_DRAW = {"walk": 40, "redraw": 24, "transfer": 16, "resplit": 120, "swap": 2}
-_STICK_MOVES_PER_DRAW = {"split or merge": 70, "end": 3}
+_MOVES_PER_DRAW = {"walk": 8, "redraw": 16, "transfer": 8, "resplit": 40, "swap": 2}
+_STICK_MOVES_PER_DRAW = {"split or merge": 70, "end": 2}
 # Densities of a component at a cell that take about 0.1 s.
 _CHUNK_WORK = 5e7
 # The ratio of neighbouring heats, at which about a third of exchanges succeed.
@@ -33,7 +33,7 @@ def schedule(prior: Hyperparameters) -> Ints:
     if prior.sticks:
         counts |= _STICK_MOVES_PER_DRAW
     length = size * (1 if prior.sticks else components / 5)
-    counts = {name: math.ceil(count * length) for name, count in counts.items()}
+    counts = {"glide": 1} | {name: math.ceil(count * length) for name, count in counts.items()}
     moves = np.repeat([MOVES.index(name) for name in counts], list(counts.values()))
     times = np.concatenate([np.arange(1, count + 1) / count for count in counts.values()])
     return moves[np.argsort(times, kind="stable")].astype(np.int64)
@@ -71,10 +71,12 @@ class CollapsedChain:
     @property
     def chunk(self) -> int:
         per_step = (len(self.cells.power) + 100) * (4 + len(self.prior.shape) / 5)
-        return max(int(_CHUNK_WORK / (per_step * len(self._schedule) * len(self.heats))), 1)
+        # A glide costs about as much as all the other moves together.
+        return max(int(_CHUNK_WORK / (per_step * 2 * len(self._schedule) * len(self.heats))), 1)
 
     def advance(self, draws: int, tuning: bool) -> Draws:
         trace = self.replicas[0].empty_trace(draws)
+        self._work.glide.stride[1] = 0.1 * tuning
         if not (tuning or self.lasting):
             self.heats = self.heats[:1]
         if len(self.heats) > 1:

@@ -6,7 +6,8 @@ import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.jit import entry
-from bnpecon.models.samplers.mixture.proposals import END, propose
+from bnpecon.models.samplers.mixture.glide import adapt, glide
+from bnpecon.models.samplers.mixture.proposals import END, GLIDE, propose
 from bnpecon.models.samplers.mixture.state import (
     Hyperparameters,
     Mixture,
@@ -59,6 +60,8 @@ def advance(
                 rearrange(axes, state, work, work.edits)
                 least, ordered = 0.3 * 100.0 ** rng.random() / rows, True
                 concentration = redraw_end(axes, prior, work, concentration, least, rng)
+            elif step >= 0 and move == GLIDE:
+                log_ratio = glide(cells, prior, state, work, heat, rows, finish, rng)
             elif step >= 0:
                 log_ratio = propose(axes, move, prior, state, work, rows, finish, rng)
             scored = log_ratio > -math.inf
@@ -67,5 +70,7 @@ def advance(
             accepted = step < 0 or -rng.standard_exponential() < gain
             if accepted:
                 current, state.concentration[0] = proposed, concentration
+            if step >= 0 and move == GLIDE:
+                adapt(work.glide.stride, accepted)
             settle(axes, state, work, accepted, scored)
         record(state, current, occupied(cells.power, work, rng), trace[draw])

@@ -41,6 +41,19 @@ def log_density(cells: WeightedCells, cell: int, normal: Floats, inverse: Floats
 
 
 @internal
+def standardise(
+    cells: WeightedCells, normal: Floats, inverse: Floats, axis: int, out: Floats
+) -> None:
+    """Each cell's standard score along one axis of a component, given its factor's inverse."""
+    for cell in range(len(out)):
+        out[cell] = 0.0
+    for row in range(axis + 1):
+        centre, entry = normal[len(cells.axes), row], inverse[row, axis]
+        for cell in range(len(out)):
+            out[cell] += (cells.points[row, cell] - centre) * entry
+
+
+@internal
 def tabulate(
     cells: WeightedCells, normal: Floats, inverse: Floats, spare: Floats, out: Floats
 ) -> None:
@@ -52,12 +65,7 @@ def tabulate(
         z = (points[0, cell] - first) * reciprocal
         out[cell] = constant - 0.5 * z * z
     for column in range(1, size):
-        for cell in range(cells.observed):
-            spare[cell] = 0.0
-        for row in range(column + 1):
-            centre, entry = normal[size, row], inverse[row, column]
-            for cell in range(cells.observed):
-                spare[cell] += (points[row, cell] - centre) * entry
+        standardise(cells, normal, inverse, column, spare)
         for cell in range(cells.observed):
             out[cell] -= 0.5 * spare[cell] * spare[cell]
     for cell in range(cells.observed, len(out)):

@@ -1,4 +1,4 @@
-"""Linear algebra on one component's tiny matrices, in loops that allocate nothing."""
+"""Linear algebra on small matrices, in loops that allocate nothing."""
 
 import math
 
@@ -39,6 +39,31 @@ def cholesky(axes: Axes, matrix: Floats) -> bool:
                 matrix[row, row] = math.sqrt(total)
             else:
                 return False
+    return True
+
+
+@internal
+def solve(size: int, matrix: Floats, vector: Floats) -> bool:
+    """Replace ``vector`` by the solution of a positive definite system, if this is one.
+
+    Elimination reads and overwrites the upper triangle, a row at a time, which suits systems of
+    dozens of unknowns better than `cholesky` does.
+    """
+    for pivot in range(size):
+        if not matrix[pivot, pivot] > 0.0:
+            return False
+        matrix[pivot, pivot] = reciprocal = 1.0 / matrix[pivot, pivot]
+        for row in range(pivot + 1, size):
+            source, target = matrix[pivot, row:size], matrix[row, row:size]
+            factor = source[0] * reciprocal
+            vector[row] -= factor * vector[pivot]
+            for column in range(len(target)):
+                target[column] -= factor * source[column]
+    for row in range(size - 1, -1, -1):
+        total = vector[row]
+        for column in range(row + 1, size):
+            total -= matrix[row, column] * vector[column]
+        vector[row] = total * matrix[row, row]
     return True
 
 

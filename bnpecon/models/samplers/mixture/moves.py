@@ -17,19 +17,30 @@ from bnpecon.models.samplers.mixture.state import Axes
 
 
 @internal
+def nudge(axes: Axes, normal: Floats, axis: int, target: int, amount: float) -> float:
+    """Stretch a component along one of its own axes, shear that towards a later one, or shift it.
+
+    Which of them is up to ``target``: the same axis, a later one, or D. The opposite amount
+    undoes it.
+    """
+    size, log_jacobian = len(axes), 0.0
+    if target == axis:
+        log_jacobian, amount = 2.0 * (size - axis) * amount, math.expm1(amount)
+    elif target < size:
+        axis, target = target, axis
+    for column in range(axis, size):
+        normal[target, column] += amount * normal[axis, column]
+    return log_jacobian
+
+
+@internal
 def walk(axes: Axes, normal: Floats, step: float, rng: np.random.Generator) -> float:
-    """Shift, stretch and shear a component along its own axes, in a random order."""
+    """Nudge a component a few times, at random."""
     size, log_jacobian = len(axes), 0.0
     for _ in range(size + 1):
-        axis, target = int(rng.random() * size), int(rng.random() * (size + 1))
+        one, other = int(rng.random() * size), int(rng.random() * (size + 1))
         amount = step * rng.standard_normal()
-        if target == axis:
-            log_jacobian += 2.0 * (size - axis) * amount
-            amount = math.expm1(amount)
-        elif axis < target < size:
-            axis, target = target, axis
-        for column in range(axis, size):
-            normal[target, column] += amount * normal[axis, column]
+        log_jacobian += nudge(axes, normal, min(one, other), max(one, other), amount)
     return log_jacobian
 
 

@@ -19,8 +19,8 @@ from bnpecon.models.samplers.mixture.prior import (
 from bnpecon.models.samplers.mixture.state import Axes, Hyperparameters, Mixture, copy_normal
 from bnpecon.models.samplers.mixture.workspace import MOVED, REWEIGHTED, Workspace, appeal_of
 
-MOVES = ("walk", "redraw", "transfer", "resplit", "swap", "split or merge", "end")
-WALK, REDRAW, TRANSFER, RESPLIT, SWAP, SPLIT_OR_MERGE, END = range(len(MOVES))
+MOVES = ("walk", "redraw", "transfer", "resplit", "swap", "split or merge", "glide", "end")
+WALK, REDRAW, TRANSFER, RESPLIT, SWAP, SPLIT_OR_MERGE, GLIDE, END = range(len(MOVES))
 
 
 @internal
@@ -182,7 +182,7 @@ def propose(
     finish: float,
     rng: np.random.Generator,
 ) -> float:
-    """Pick components for any move but "end", and make it; ``finish`` is the sticks' time t."""
+    """Pick components for a move of one or two, and make it; ``finish`` is the sticks' time t."""
     weight, appeal, total = work.weight, work.appeal, 0.0
     for k in range(len(weight)):
         total += appeal[k]

@@ -65,8 +65,9 @@ def drift(joint, step, replications):
     return np.abs(z).max() / bonferroni_limit(z.size)
 
 
-MOVES = [("finite", move) for move in ("walk", "redraw", "transfer", "resplit", "swap")]
+MOVES = [("finite", move) for move in ("walk", "redraw", "transfer", "resplit", "swap", "glide")]
 MOVES += [("learned", move) for move in ("transfer", "resplit", "swap", "split or merge", "end")]
+MOVES += [("learned", "glide")]
 
 
 @pytest.mark.parametrize(
