@@ -8,6 +8,7 @@ import numpy as np
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.models.samplers.chains import Draws
 from bnpecon.models.samplers.mixture import collapsed, gibbs
+from bnpecon.models.samplers.mixture.forces import GlideMemory
 from bnpecon.models.samplers.mixture.proposals import MOVES
 from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture, WeightedCells
 from bnpecon.models.samplers.mixture.workspace import Workspace
@@ -64,6 +65,7 @@ class CollapsedChain:
 
     def __post_init__(self) -> None:
         self._work = Workspace.allocate(self.cells, self.prior)
+        self._memory = GlideMemory.allocate(self.cells)
         self._schedule = schedule(self.prior)
         first_heat = _NIMBLE_ROWS / self.cells.power.sum()
         self._warm_up = first_heat**_ANNEALING if first_heat < 0.3 else np.ones(0)
@@ -76,7 +78,7 @@ class CollapsedChain:
 
     def advance(self, draws: int, tuning: bool) -> Draws:
         trace = self.replicas[0].empty_trace(draws)
-        self._work.glide.stride[1] = 0.1 * tuning
+        self._memory.stride[1] = 0.1 * tuning
         if not (tuning or self.lasting):
             self.heats = self.heats[:1]
         if len(self.heats) > 1:
@@ -91,9 +93,9 @@ class CollapsedChain:
         return self.replicas[0].unpack(trace)
 
     def _move(self, replica: int, heat: float, trace: Floats) -> None:
-        state = self.replicas[replica]
+        state, spaces = self.replicas[replica], (self._work, self._memory)
         collapsed.advance(
-            self.cells, self.prior, state, self._work, self._schedule, heat, self.rng, trace
+            self.cells, self.prior, state, *spaces, self._schedule, heat, self.rng, trace
         )
 
     def _temper(self) -> Floats:

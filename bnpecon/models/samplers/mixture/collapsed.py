@@ -6,6 +6,7 @@ import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.core.jit import entry
+from bnpecon.models.samplers.mixture.forces import GlideMemory
 from bnpecon.models.samplers.mixture.glide import adapt, glide
 from bnpecon.models.samplers.mixture.proposals import END, GLIDE, propose
 from bnpecon.models.samplers.mixture.state import (
@@ -32,6 +33,7 @@ def advance(
     prior: Hyperparameters,
     state: Mixture,
     work: Workspace,
+    memory: GlideMemory,
     schedule: Ints,
     heat: float,
     rng: np.random.Generator,
@@ -61,16 +63,16 @@ def advance(
                 least, ordered = 0.3 * 100.0 ** rng.random() / rows, True
                 concentration = redraw_end(axes, prior, work, concentration, least, rng)
             elif step >= 0 and move == GLIDE:
-                log_ratio = glide(cells, prior, state, work, heat, rows, finish, rng)
+                log_ratio = glide(cells, prior, state, work, memory, heat, rows, finish, rng)
             elif step >= 0:
                 log_ratio = propose(axes, move, prior, state, work, rows, finish, rng)
             scored = log_ratio > -math.inf
             proposed = score(cells, state, work, step < 0 or move == END) if scored else -math.inf
             gain = log_ratio + heat * (proposed - current)
-            accepted = step < 0 or -rng.standard_exponential() < gain
+            accepted = step < 0 or math.log(rng.random()) < gain
             if accepted:
                 current, state.concentration[0] = proposed, concentration
             if step >= 0 and move == GLIDE:
-                adapt(work.glide.stride, accepted)
+                adapt(memory.stride, accepted)
             settle(axes, state, work, accepted, scored)
         record(state, current, occupied(cells.power, work, rng), trace[draw])

@@ -43,6 +43,23 @@ def cholesky(axes: Axes, matrix: Floats) -> bool:
 
 
 @internal
+def cross_products(scores: np.ndarray, count: int, factor: float, out: Floats) -> None:
+    """The upper triangle of ``factor`` S S', in blocks of nine sums that stay in registers."""
+    for i in range(0, count, 3):
+        for j in range(i, count, 3):
+            ax = ay = az = bx = by = bz = cx = cy = cz = np.float32(0.0)
+            for cell in range(scores.shape[1]):
+                a, b, c = scores[i, cell], scores[i + 1, cell], scores[i + 2, cell]
+                x, y, z = scores[j, cell], scores[j + 1, cell], scores[j + 2, cell]
+                ax, ay, az = ax + a * x, ay + a * y, az + a * z
+                bx, by, bz = bx + b * x, by + b * y, bz + b * z
+                cx, cy, cz = cx + c * x, cy + c * y, cz + c * z
+            sums = ax, ay, az, bx, by, bz, cx, cy, cz
+            for place in range(9):
+                out[i + place // 3, j + place % 3] = factor * sums[place]
+
+
+@internal
 def solve(size: int, matrix: Floats, vector: Floats) -> bool:
     """Replace ``vector`` by the solution of a positive definite system, if this is one.
 

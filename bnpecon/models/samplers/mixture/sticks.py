@@ -29,7 +29,7 @@ def draw_finish(weight: Floats, rng: np.random.Generator) -> float:
     rest, finish = 0.0, 0.0
     for k in range(len(weight) - 1, -1, -1):
         rest += weight[k]
-        finish += rng.standard_exponential() / rest
+        finish -= math.log1p(-rng.random()) / rest
     return finish
 
 
@@ -74,7 +74,7 @@ def redraw_end(
     if rest >= least:
         return concentration
     for k in range(start, last + 1):
-        log_kept = -rng.standard_exponential() / concentration if k < last else -math.inf
+        log_kept = math.log1p(-rng.random()) / concentration if k < last else -math.inf
         weight[k] = -rest * math.expm1(log_kept)
         rest *= math.exp(log_kept)
         draw_component(axes, prior, k, work.normals[k], rng)

@@ -19,51 +19,6 @@ from bnpecon.models.samplers.mixture.state import (
 
 # What a proposal did to a component.
 KEPT, REWEIGHTED, MOVED = range(3)
-# A glide's cost grows with the cube of its coordinates.
-_MOST_COORDINATES = 128
-_VECTOR = 16
-
-
-@internal
-def coordinates(axes: Axes) -> int:
-    """How many numbers describe a component, with its weight."""
-    return (len(axes) + 1) * (len(axes) + 2) // 2
-
-
-class GlideMemory(NamedTuple):
-    """What a glide needs beyond the other moves."""
-
-    stride: Floats  # the length of a step, and the rate at which it adapts
-    moving: Ints
-    velocity: Floats
-    gradient: Floats
-    stiffness: Floats  # the prior's curvature
-    curvature: Floats
-    scores: np.ndarray  # (coordinate, cell), padded with zeros to whole blocks and vectors
-    z: Floats  # a component's standard scores at each cell, and a row of ones
-    root_power: Floats
-    still: Floats  # the density of the components that stay behind
-    lines: Floats
-
-    @classmethod
-    def allocate(cls, cells: WeightedCells) -> "GlideMemory":
-        """Room for as many components as it pays to move at once."""
-        (size, count), each = cells.points.shape, coordinates.py_func(cells.axes)
-        most = max(_MOST_COORDINATES // each, 1)
-        side = most * each + 2
-        return cls(
-            np.array([0.5, 0.0]),
-            np.zeros(most, np.int64),
-            np.zeros(side),
-            np.zeros(side),
-            np.zeros(side),
-            np.zeros((side, side)),
-            np.zeros((side, math.ceil(count / _VECTOR) * _VECTOR), np.float32),
-            np.ones((size + 1, count)),
-            np.sqrt(cells.power),
-            np.zeros(count),
-            np.zeros((3, count)),
-        )
 
 
 class Workspace(NamedTuple):
@@ -78,7 +33,6 @@ class Workspace(NamedTuple):
     totals: Floats  # the mixture's density, under the state and under the proposal
     matrices: Floats
     log_constant: float
-    glide: GlideMemory
 
     @classmethod
     def allocate(cls, cells: WeightedCells, prior: Hyperparameters) -> "Workspace":
@@ -94,7 +48,6 @@ class Workspace(NamedTuple):
             np.zeros((2, count)),
             np.zeros((2, size + 1, size)),
             log_constant(prior),
-            GlideMemory.allocate(cells),
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from bnpecon.models.samplers.mixture import collapsed, gibbs
 from bnpecon.models.samplers.mixture.chains import CollapsedChain, schedule
+from bnpecon.models.samplers.mixture.forces import GlideMemory
 from bnpecon.models.samplers.mixture.proposals import MOVES
 from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture, WeightedCells
 from bnpecon.models.samplers.mixture.workspace import Workspace
@@ -90,8 +91,9 @@ class Joint:
             steps = np.array([MOVES.index(move) for move in moves])
 
         def step(state, cells, rng):
-            state, work = state.copy(), Workspace.allocate(cells, self.prior)
-            advance(cells, self.prior, state, work, steps, 1.0, rng, state.empty_trace(draws))
+            state, trace = state.copy(), state.empty_trace(draws)
+            spaces = Workspace.allocate(cells, self.prior), GlideMemory.allocate(cells)
+            advance(cells, self.prior, state, *spaces, steps, 1.0, rng, trace)
             return state
 
         return step
@@ -127,7 +129,7 @@ class Joint:
 def planted(module, right, wrong):
     """A sampler's ``advance``, compiled from its source with one piece of text replaced."""
     package = "bnpecon.models.samplers.mixture"
-    callers = ["moves", "proposals", "collapsed"] if module != "gibbs" else ["gibbs"]
+    callers = ["moves", "proposals", "glide", "collapsed"] if module != "gibbs" else ["gibbs"]
     with mock.patch.dict(sys.modules), mock.patch.dict(vars(sys.modules[package])):
         for name in callers:
             source = inspect.getsource(sys.modules[f"{package}.{name}"])
