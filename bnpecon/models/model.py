@@ -22,7 +22,15 @@ from bnpecon.intake import Sample
 from bnpecon.intake.storage import to_groups
 from bnpecon.models.nuts import STATISTICS, NutsRun
 from bnpecon.models.posterior import Posterior
-from bnpecon.models.samplers.chains import Chain, Draws, ProgressBar, Run, ThreadedRun, doubled
+from bnpecon.models.samplers.chains import (
+    Chain,
+    Draws,
+    ProgressBar,
+    Run,
+    ThreadedRun,
+    doubled,
+    joined,
+)
 from bnpecon.models.samplers.diagnostics import ESS_TARGET, R_HAT_LIMIT, Convergence, diagnose
 from bnpecon.models.verification import Verification, compare_samplers
 from bnpecon.results import Result, build
@@ -57,6 +65,8 @@ class Model(ABC):
     _tune: ClassVar[Mapping[str, int]] = {"collapsed": 500, "gibbs": 1000, "nuts": 1000}
     _longest: ClassVar[Mapping[str, int]] = {"collapsed": 64, "gibbs": 256, "nuts": 4}
     """How many times the requested length a run may grow to."""
+    _trial_draws = 0
+    """After this many draws, a run is checked for what `_mended` can already see."""
 
     @abstractmethod
     def pymc_model(self) -> Any:
@@ -260,15 +270,19 @@ class Model(ABC):
             run = ThreadedRun(started, tune, label, progressbar)
         # No amount of thinning gets more effective draws than there are draws.
         longest = self._longest[sampler] if chains * draws >= 1.5 * ESS_TARGET else 1
-        drawn, thin = run.extend(draws, 1), 1
-        while True:
+        trial = self._trial_draws if mend and draws > 2 * self._trial_draws else 0
+        drawn, thin = run.extend(trial or draws, 1), 1
+        mended = self._mended(sampler, drawn, converged=True, thin=1) if trial else None
+        if trial and mended is None:
+            drawn = joined(drawn, run.extend(draws - trial, 1))
+        while mended is None:
             convergence = diagnose(list(self._watched(drawn).values()))
             mended = self._mended(sampler, drawn, convergence.converged, thin) if mend else None
-            if mended is not None:
-                return mended._converge(sampler, draws, tune, chains, rng, progressbar, mend)
-            if convergence.converged or thin >= longest or np.isnan(convergence.r_hat):
-                return _Outcome(self, drawn, convergence, thin)
-            drawn, thin = doubled(run, drawn, thin), 2 * thin
+            if mended is None:
+                if convergence.converged or thin >= longest or np.isnan(convergence.r_hat):
+                    return _Outcome(self, drawn, convergence, thin)
+                drawn, thin = doubled(run, drawn, thin), 2 * thin
+        return mended._converge(sampler, draws, tune, chains, rng, progressbar, mend)
 
 
 def _faults(outcome: _Outcome, sampler: str) -> list[str]:

@@ -50,6 +50,7 @@ class MixtureModel(Model):
 
     _tune: ClassVar = {"collapsed": 200, "gibbs": 2000, "nuts": 500}
     _longest: ClassVar = {"collapsed": 32, "gibbs": 512, "nuts": 4}
+    _trial_draws = 100
     _watch_grid = True
     _concentration = 1.0
     _last_grid: tuple[Draws | None, Floats | None] = (None, None)

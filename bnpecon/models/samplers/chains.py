@@ -81,8 +81,13 @@ def _allocate(like: Draws, chains: int, draws: int) -> Draws:
     }
 
 
+def joined(earlier: Draws, later: Draws) -> Draws:
+    """Two stretches of the same chains as one."""
+    return {name: np.concatenate([earlier[name], later[name]], axis=1) for name in earlier}
+
+
 def doubled(run: Run, kept: Draws, thin: int) -> Draws:
     """Run as long again and keep every other draw: the size stays and the thinning doubles."""
     draws = next(iter(kept.values())).shape[1]
     later = run.extend((draws + 1) // 2, 2 * thin)
-    return {name: np.concatenate([kept[name][:, 1::2], later[name]], axis=1) for name in kept}
+    return joined({name: values[:, 1::2] for name, values in kept.items()}, later)

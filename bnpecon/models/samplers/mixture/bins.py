@@ -113,21 +113,26 @@ class Bins:
 
     def error(self, draws: Mixture) -> float:
         """The standard deviation, over draws, of the error of the log likelihood."""
-        return float(self._errors(draws).sum(axis=0).std())
-
-    def _errors(self, draws: Mixture) -> Floats:
-        """The error of the log likelihood, as (bin, draw)."""
-        nodes, owner, group = self._reduced
-        errors = np.zeros((group.max() + 1, len(draws.weight)))
-        for cells, bins, sign in ((nodes, owner, 1), (self.cells, group, -1)):
-            for draw, terms in enumerate(cell_log_likelihood(draws, cells) * cells.power):
-                errors[:, draw] += sign * np.bincount(bins, terms, len(errors))
-        return errors
+        return float((_terms(draws, self.nodes).sum(1) - _terms(draws, self.cells).sum(1)).std())
 
     def refined(self, draws: Mixture, tolerance: float) -> "Bins":
         """Halve the worst bins until the error's standard deviation is within the tolerance."""
-        bins = self
-        while (errors := bins._errors(draws)).sum(axis=0).std() > tolerance:
-            blame = errors.std(axis=1)
-            bins = replace(bins, level=bins.level + (blame > blame.max() / 8)[bins._reduced[2]])
-        return bins
+        bins, exact = self, _terms(draws, self.cells)
+        while True:
+            nodes, owner, group = bins._reduced
+            count = group.max() + 1
+            errors = np.array(
+                [
+                    np.bincount(owner, binned, count) - np.bincount(group, whole, count)
+                    for binned, whole in zip(_terms(draws, nodes), exact, strict=True)
+                ]
+            )
+            if not errors.sum(axis=1).std() > tolerance:
+                return bins
+            blame = errors.std(axis=0)
+            bins = replace(bins, level=bins.level + (blame > blame.max() / 3)[group])
+
+
+def _terms(draws: Mixture, cells: WeightedCells) -> Floats:
+    """Each cell's part in the log likelihood, as (draw, cell)."""
+    return cell_log_likelihood(draws, cells) * cells.power

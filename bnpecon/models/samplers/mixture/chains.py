@@ -15,6 +15,8 @@ from bnpecon.models.samplers.mixture.workspace import Workspace
 
 _MOVES_PER_DRAW = {"walk": 8, "redraw": 16, "transfer": 8, "resplit": 40, "swap": 2}
 _STICK_MOVES_PER_DRAW = {"split or merge": 70, "end": 2}
+# How far the log of a glide's step moves with each acceptance or rejection while tuning.
+_ADAPTATION = 0.1
 # Densities of a component at a cell that take about 0.1 s.
 _CHUNK_WORK = 5e7
 # The ratio of neighbouring heats, at which about a third of exchanges succeed.
@@ -78,7 +80,7 @@ class CollapsedChain:
 
     def advance(self, draws: int, tuning: bool) -> Draws:
         trace = self.replicas[0].empty_trace(draws)
-        self._memory.stride[1] = 0.1 * tuning
+        self._memory.stride[1] = _ADAPTATION if tuning else 0.0
         if not (tuning or self.lasting):
             self.heats = self.heats[:1]
         if len(self.heats) > 1:
