@@ -26,6 +26,8 @@ from bnpecon.models.samplers.mixture.start import lengthened, starting_point
 from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture
 
 _BIN_ERROR = 0.07
+# At this error, seven in ten draws that are proposed on rough bins pass the test on fine ones.
+_ROUGH_ERROR = 0.5
 _CHECKED_DRAWS = 64
 _STUCK = 0.01  # effective draws per draw
 _MOST_RESTARTS = 3
@@ -39,6 +41,8 @@ class Plan:
 
     components: int
     bins: Bins | None = None
+    rough: Bins | None = None
+    """Coarser bins, on which the collapsed sampler may propose its draws."""
     pool: list[Mixture] = field(default_factory=list)
     """States of an earlier run that got stuck. If there are any, tuning is tempered."""
     restarts: int = 0
@@ -107,13 +111,17 @@ class MixtureModel(Model):
     def _chain(self, sampler: str, rng: np.random.Generator) -> Chain:
         if sampler == "gibbs":
             return GibbsChain(self._data.cells, self._prior, self._start(rng), rng)
-        nodes, pool = self._bins.nodes, self._plan.pool
-        if not pool:
-            return CollapsedChain(nodes, self._prior, [self._start(rng)], np.ones(1), rng)
-        heats = ladder(nodes)
-        chosen = np.resize(rng.permutation(len(pool)), len(heats))
-        replicas = [lengthened(pool[each], self._plan.components) for each in chosen]
-        return CollapsedChain(nodes, self._prior, replicas, heats, rng, self._plan.restarts > 1)
+        plan, nodes, finer = self._plan, self._bins.nodes, None
+        # The test on the fine nodes, and the draws that it undoes, must pay for themselves.
+        if plan.rough and 1.5 * len(plan.rough.nodes.power) + 300 < len(nodes.power):
+            nodes, finer = plan.rough.nodes, nodes
+        if plan.pool:
+            heats = ladder(nodes)
+            chosen = np.resize(rng.permutation(len(plan.pool)), len(heats))
+            replicas = [lengthened(plan.pool[each], plan.components) for each in chosen]
+        else:
+            heats, replicas = np.ones(1), [self._start(rng)]
+        return CollapsedChain(nodes, self._prior, replicas, heats, rng, plan.restarts > 1, finer)
 
     def _nuts_options(self, rng: np.random.Generator, chains: int) -> dict[str, Any]:
         starts = [self._graph.initial_values(self._start(rng)) for _ in range(chains)]
@@ -154,12 +162,13 @@ class MixtureModel(Model):
 
     def _mended(self, sampler: str, drawn: Draws, converged: bool, thin: int) -> Self | None:
         plan, draws = self._plan, Mixture.from_draws(drawn)
-        spaced = np.linspace(0, len(draws.weight) - 1, _CHECKED_DRAWS).astype(int)
+        spaced = draws.take(np.linspace(0, len(draws.weight) - 1, _CHECKED_DRAWS).astype(int))
         changes: dict[str, Any] = {}
         if (needed := self._sticks_needed(drawn)) > plan.components:
             changes["components"] = needed
-        if sampler != "gibbs" and self._bins.error(draws.take(spaced)) > _BIN_ERROR:
-            changes["bins"] = self._bins.refined(draws.take(spaced), _BIN_ERROR / 3)
+        if sampler != "gibbs" and self._bins.error(spaced) > _BIN_ERROR:
+            changes["bins"] = self._bins.refined(spaced, _BIN_ERROR / 3)
+            changes["rough"] = (plan.rough or self._bins).refined(spaced, _ROUGH_ERROR)
         # Lasting tempering costs ten times as much, and is no help to a chain that is only slow.
         long_enough = drawn["weight"].shape[1] >= 150 and (plan.restarts != 1 or thin >= 4)
         if (

@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from bnpecon.core.arrays import Floats, Ints
-from bnpecon.models.samplers.mixture.evaluate import cell_log_likelihood
+from bnpecon.models.samplers.mixture.evaluate import cell_log_likelihood, total_log_likelihood
 from bnpecon.models.samplers.mixture.state import Mixture, WeightedCells
 
 # In robust standard deviations. Bins widen beyond _REACH, so that long tails need few.
@@ -113,26 +113,22 @@ class Bins:
 
     def error(self, draws: Mixture) -> float:
         """The standard deviation, over draws, of the error of the log likelihood."""
-        return float((_terms(draws, self.nodes).sum(1) - _terms(draws, self.cells).sum(1)).std())
+        binned, exact = (total_log_likelihood(draws, each) for each in (self.nodes, self.cells))
+        return float((binned - exact).std())
 
     def refined(self, draws: Mixture, tolerance: float) -> "Bins":
         """Halve the worst bins until the error's standard deviation is within the tolerance."""
-        bins, exact = self, _terms(draws, self.cells)
+        bins, exact = self, cell_log_likelihood(draws, self.cells) * self.cells.power
         while True:
             nodes, owner, group = bins._reduced
-            count = group.max() + 1
+            terms, count = cell_log_likelihood(draws, nodes) * nodes.power, group.max() + 1
             errors = np.array(
                 [
                     np.bincount(owner, binned, count) - np.bincount(group, whole, count)
-                    for binned, whole in zip(_terms(draws, nodes), exact, strict=True)
+                    for binned, whole in zip(terms, exact, strict=True)
                 ]
             )
             if not errors.sum(axis=1).std() > tolerance:
                 return bins
             blame = errors.std(axis=0)
             bins = replace(bins, level=bins.level + (blame > blame.max() / 3)[group])
-
-
-def _terms(draws: Mixture, cells: WeightedCells) -> Floats:
-    """Each cell's part in the log likelihood, as (draw, cell)."""
-    return cell_log_likelihood(draws, cells) * cells.power

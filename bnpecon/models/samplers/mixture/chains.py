@@ -8,13 +8,15 @@ import numpy as np
 from bnpecon.core.arrays import Floats, Ints
 from bnpecon.models.samplers.chains import Draws
 from bnpecon.models.samplers.mixture import collapsed, gibbs
+from bnpecon.models.samplers.mixture.evaluate import total_log_likelihood
 from bnpecon.models.samplers.mixture.forces import GlideMemory
 from bnpecon.models.samplers.mixture.proposals import MOVES
 from bnpecon.models.samplers.mixture.state import Hyperparameters, Mixture, WeightedCells
 from bnpecon.models.samplers.mixture.workspace import Workspace
 
-_MOVES_PER_DRAW = {"walk": 8, "redraw": 16, "transfer": 8, "resplit": 40, "swap": 2}
-_STICK_MOVES_PER_DRAW = {"split or merge": 70, "end": 2}
+# The moves on each side of a draw's one glide.
+_MOVES = {"walk": 4, "redraw": 8, "transfer": 4, "resplit": 20, "swap": 1}
+_STICK_MOVES = {"split or merge": 35, "end": 1}
 # How far the log of a glide's step moves with each acceptance or rejection while tuning.
 _ADAPTATION = 0.1
 # Densities of a component at a cell that take about 0.1 s.
@@ -28,18 +30,22 @@ _ANNEALING = np.r_[np.ones(40), np.linspace(1, 0, 120)]
 
 
 def schedule(prior: Hyperparameters) -> Ints:
-    """The moves between two draws, evenly interleaved. More components get more of them."""
+    """The moves between two draws, evenly interleaved, and the same backwards.
+
+    More components get more of them.
+    """
     components, size = prior.mean.shape
-    counts = dict(_MOVES_PER_DRAW)
+    counts = dict(_MOVES)
     if prior.is_exchangeable:
         del counts["swap"]
     if prior.sticks:
-        counts |= _STICK_MOVES_PER_DRAW
+        counts |= _STICK_MOVES
     length = size * (1 if prior.sticks else components / 5)
-    counts = {"glide": 1} | {name: math.ceil(count * length) for name, count in counts.items()}
+    counts = {name: math.ceil(count * length) for name, count in counts.items()}
     moves = np.repeat([MOVES.index(name) for name in counts], list(counts.values()))
-    times = np.concatenate([np.arange(1, count + 1) / count for count in counts.values()])
-    return moves[np.argsort(times, kind="stable")].astype(np.int64)
+    times = np.concatenate([np.arange(0.5, count) / count for count in counts.values()])
+    half = moves[np.argsort(times, kind="stable")]
+    return np.array([*half, MOVES.index("glide"), *half[::-1]], np.int64)
 
 
 def ladder(cells: WeightedCells) -> Floats:
@@ -55,6 +61,10 @@ class CollapsedChain:
     Replica r targets the prior times the likelihood to the power ``heats[r]``. After each draw
     the even or the odd neighbours, in turn, offer to exchange states (Syed et al. 2022).
     Unless they are ``lasting``, the hotter replicas end with tuning.
+
+    With ``finer`` cells, the target is their likelihood. The moves on ``cells`` then only propose
+    each draw, which a Metropolis test on the ratio of the two likelihoods keeps or undoes
+    (Liu 2001, surrogate transitions).
     """
 
     cells: WeightedCells
@@ -63,6 +73,7 @@ class CollapsedChain:
     heats: Floats
     rng: np.random.Generator
     lasting: bool = True
+    finer: WeightedCells | None = None
     _turn: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
@@ -94,11 +105,23 @@ class CollapsedChain:
             self._move(0, 1.0, trace[done:])
         return self.replicas[0].unpack(trace)
 
+    def _sweep(self, state: Mixture, moves: Ints, heat: float, trace: Floats) -> None:
+        spaces = self._work, self._memory
+        collapsed.advance(self.cells, self.prior, state, *spaces, moves, heat, self.rng, trace)
+
     def _move(self, replica: int, heat: float, trace: Floats) -> None:
-        state, spaces = self.replicas[replica], (self._work, self._memory)
-        collapsed.advance(
-            self.cells, self.prior, state, *spaces, self._schedule, heat, self.rng, trace
-        )
+        if self.finer is None:
+            self._sweep(self.replicas[replica], self._schedule, heat, trace)
+            return
+        for row in trace[:, None]:
+            pair = Mixture(*(np.stack([part, part]) for part in self.replicas[replica]))
+            self._sweep(pair.take(1), self._schedule, heat, row)
+            errors = total_log_likelihood(pair, self.finer) - total_log_likelihood(pair, self.cells)
+            kept = int(math.log(self.rng.random()) < heat * (errors[1] - errors[0]))
+            self.replicas[replica] = pair.take(kept)
+            if not kept:  # with no moves, this only records the state
+                self._sweep(self.replicas[replica], self._schedule[:0], heat, row)
+            row[0, 0] += errors[kept]
 
     def _temper(self) -> Floats:
         replicas, heats = self.replicas, self.heats

@@ -26,6 +26,8 @@ from bnpecon.models.samplers.mixture.workspace import (
     settle,
 )
 
+_NONE = -1
+
 
 @entry
 def advance(
@@ -41,8 +43,8 @@ def advance(
 ) -> None:
     """Make the moves of ``schedule`` on ``state``, in place, once for each row of ``trace``.
 
-    The target is the prior times the likelihood to the power ``heat``. With sticks, the schedule
-    must close with the move "end", which puts them back in order.
+    The target is the prior times the likelihood to the power ``heat``. Each move is reversible,
+    and so is a schedule that reads the same backwards.
     """
     axes, weight, appeal, rows = cells.axes, work.weight, work.appeal, 0.0
     for cell in range(len(cells.power)):
@@ -53,18 +55,23 @@ def advance(
             weight[k], work.edits[k] = state.weight[k], MOVED
             copy_normal(axes, state.normals[k], work.normals[k])
         current, finish, ordered = -math.inf, 1.0, True
-        for step in range(-1, len(schedule)):
-            move, log_ratio, concentration = schedule[step], 0.0, state.concentration[0]
-            if prior.sticks and ordered:
+        for step in range(-1, len(schedule) + 1):
+            move = schedule[step] if 0 <= step < len(schedule) else _NONE
+            log_ratio, concentration = 0.0, state.concentration[0]
+            if prior.sticks and ordered and move != _NONE:
                 finish, ordered = draw_finish(weight, rng), False
-            if step >= 0 and move == END:
+            if not ordered and move in (END, _NONE):
                 draw_order(weight, finish, appeal, work.edits, rng)
                 rearrange(axes, state, work, work.edits)
-                least, ordered = 0.3 * 100.0 ** rng.random() / rows, True
+                ordered = True
+            if step == len(schedule):
+                break
+            if move == END:
+                least = 0.3 * 100.0 ** rng.random() / rows
                 concentration = redraw_end(axes, prior, work, concentration, least, rng)
-            elif step >= 0 and move == GLIDE:
+            elif move == GLIDE:
                 log_ratio = glide(cells, prior, state, work, memory, heat, rows, finish, rng)
-            elif step >= 0:
+            elif move != _NONE:
                 log_ratio = propose(axes, move, prior, state, work, rows, finish, rng)
             scored = log_ratio > -math.inf
             proposed = score(cells, state, work, step < 0 or move == END) if scored else -math.inf
@@ -72,7 +79,7 @@ def advance(
             accepted = step < 0 or math.log(rng.random()) < gain
             if accepted:
                 current, state.concentration[0] = proposed, concentration
-            if step >= 0 and move == GLIDE:
+            if move == GLIDE:
                 adapt(memory.stride, accepted)
             settle(axes, state, work, accepted, scored)
         record(state, current, occupied(cells.power, work, rng), trace[draw])

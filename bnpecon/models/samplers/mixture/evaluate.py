@@ -165,6 +165,11 @@ def cell_log_likelihood(draws: Mixture, cells: WeightedCells) -> Floats:
     return np.hstack([values, log_survival(draws, cells.points[0, cells.observed :])])
 
 
+def total_log_likelihood(draws: Mixture, cells: WeightedCells) -> Floats:
+    """The log likelihood of all rows, for each draw."""
+    return cell_log_likelihood(draws, cells) @ cells.power
+
+
 def occupied(draws: Mixture, cells: WeightedCells, rng: np.random.Generator) -> Ints:
     """For each draw, how many components get a row when all rows are allocated."""
     counts, out = whole_counts(cells.power), np.zeros(len(draws.weight), np.int64)

@@ -24,6 +24,7 @@ SAMPLERS = {
     "collapsed": lambda joint: joint.collapsed_step(),
     "gibbs": lambda joint: joint.gibbs_step(sweeps=30),
     "fractional gibbs": lambda joint: joint.gibbs_step(sweeps=60, split=True),
+    "surrogate": lambda joint: joint.surrogate_step(),
     "tempered": lambda joint: joint.tempered_step(),
 }
 QUICK = [("finite", "collapsed"), ("learned", "gibbs"), ("censored", "fractional gibbs")]
@@ -81,8 +82,13 @@ MOVES += [("learned", "glide")]
 )
 def test_each_move(model, move, replications):
     joint = MODELS[model]
-    moves = [move] * 100 + ["end"] * joint.prior.sticks
-    assert drift(joint, joint.collapsed_step(moves), replications) < 1
+    assert drift(joint, joint.collapsed_step([move] * 100), replications) < 1
+
+
+def test_the_test_on_finer_cells_undoes_the_error_of_rough_ones():
+    joint = MODELS["learned"]
+    assert drift(joint, joint.surrogate_step(widen=2), 400) < 1
+    assert drift(joint, joint.surrogate_step(widen=2, tested=False), 400) > 1
 
 
 @pytest.mark.parametrize("size", [1, pytest.param(2, marks=slow), pytest.param(3, marks=slow)])
