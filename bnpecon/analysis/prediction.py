@@ -78,8 +78,8 @@ def answer(
     """The four columns at each point, in blocks where the band allows, and the caveats."""
     if band is None:
         values = np.full((len(query), 4), np.nan)
-        values[:, 0] = fitted.estimate(query)
-        return values, []
+        values[:, 0], counts = fitted.estimate_with_caveats(query)
+        return values, [counts]
     curves = _long_curves(fitted, query)
     asked = query.take(np.concatenate([nodes for _, nodes in curves])) if curves else query
     quantities = [fitted.quantity(asked)] if band == "simultaneous" else fitted.pointwise(asked)

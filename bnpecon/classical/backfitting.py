@@ -11,7 +11,7 @@ from scipy import sparse
 from bnpecon.classical import kernel_regression_report as report
 from bnpecon.classical.bandwidths import Bandwidth
 from bnpecon.classical.engine.local.choice import choose
-from bnpecon.classical.engine.local.loadings import combined_loadings, point_loadings
+from bnpecon.classical.engine.local.loadings import LOWERED, combined_loadings, point_loadings
 from bnpecon.classical.engine.local.selection import pilot_bandwidths
 from bnpecon.classical.engine.semiparametric.backfitting import MOST_SWEEPS, Backfit, Component
 from bnpecon.classical.engine.sums import Cloud, Power, ProductKernel
@@ -82,10 +82,10 @@ class AdditiveBackfitting(Semiparametric):
         residual, leverage = self.fit.own
         return self.scores(self.fit.features, residual, leverage=leverage)
 
-    def _answer(self, query: Query, with_loadings: bool) -> tuple[Floats, Floats]:
-        """The estimates, and their weights on the features' moments if those are asked for."""
+    def _answer(self, query: Query, with_loadings: bool) -> tuple[Floats, Floats, dict[str, int]]:
+        """The estimates, their weights on the features' moments if asked for, and the caveats."""
         fit, combine = self.fit, query.combine
-        values = np.zeros(len(query))
+        values, lowered = np.zeros(len(query)), np.zeros(len(query), np.bool_)
         outputs = (len(query) if combine is None else combine.shape[0]) * with_loadings
         loadings = np.zeros((outputs, len(fit.moments)))
         if query.term is None:
@@ -108,7 +108,9 @@ class AdditiveBackfitting(Semiparametric):
             if combine is not None and len(targets) > _EXACT_TARGETS:
                 targets, place = component.rounded(targets)
                 shares = sparse.csr_array(combine @ indicator(place, len(targets)))
-            values += local.read(targets, axis).values[0][place] - centring @ totals
+            reading = local.read(targets, axis)
+            values += reading.values[0][place] - centring @ totals
+            lowered |= reading.lowered[place]
             if with_loadings and shares is None:
                 weights = point_loadings(local, targets, axis) - centring
                 loadings += fit.through_totals(number, weights)
@@ -116,13 +118,19 @@ class AdditiveBackfitting(Semiparametric):
                 weights = combined_loadings(local, targets, axis, shares)
                 weights -= np.outer(shares.sum(axis=1), centring)
                 loadings += fit.through_totals(number, weights)
-        return values if combine is None else combine @ values, loadings
+        caveats = {LOWERED: int(lowered.sum())} if lowered.any() else {}
+        return values if combine is None else combine @ values, loadings, caveats
 
     def estimate(self, query: Query) -> Floats:
         return self._answer(query, with_loadings=False)[0]
 
+    def estimate_with_caveats(self, query: Query) -> tuple[Floats, dict[str, int]]:
+        values, _, caveats = self._answer(query, with_loadings=False)
+        return values, caveats
+
     def linearise(self, query: Query) -> Linear:
-        return Linear(*self._answer(query, with_loadings=True), self._scores)
+        values, loadings, caveats = self._answer(query, with_loadings=True)
+        return Linear(values, loadings, self._scores, caveats)
 
     def coefficient_values(self) -> Floats:
         return self.linear.reported(self.fit.multiples[self.fit.linear], self.fit.kept)

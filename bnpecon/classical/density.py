@@ -72,6 +72,11 @@ class Density(Smoother):
             return math.inf
         return variable.limits[1]
 
+    def estimate_with_caveats(self, query: Query) -> tuple[Floats, dict[str, int]]:
+        values = self.estimate(query)
+        unknown = int(np.isnan(values).sum())
+        return values, {ABOVE_TOP_CODE: unknown} if unknown else {}
+
     def quantity(self, query: Query) -> SamplingQuantity:
         plain = super().quantity(query)
         if query.derivative is not None or query.combine is not None:

@@ -17,6 +17,7 @@ from bnpecon.classical.engine.local.fit import LocalFit
 from bnpecon.classical.engine.local.lattice import Lattice
 from bnpecon.classical.engine.local.loadings import (
     LEFT_OUT,
+    LOWERED,
     combined_loadings,
     point_loadings,
     point_variances,
@@ -34,7 +35,6 @@ from bnpecon.core.quantity import Quantity
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Linear, Scores
 
-_LOWERED = "had a singular local fit, and use a lower degree"
 _NARROWING = 0.8
 # About how much wider the best window for a slope is than that for the mean.
 _MEAN_TO_SLOPE = 1.5
@@ -150,7 +150,7 @@ class KernelRegression(Smoother):
         if place is not None:
             values, lowered = values[place], lowered[place]
         known, combine = ~np.isnan(values), query.combine
-        counts = {_LOWERED: int(lowered.sum())}
+        counts = {LOWERED: int(lowered.sum())}
         if combine is not None and known.all():
             values = combine @ values
         elif combine is not None:
@@ -161,6 +161,10 @@ class KernelRegression(Smoother):
 
     def estimate(self, query: Query) -> Floats:
         return self._answer(query)[0]
+
+    def estimate_with_caveats(self, query: Query) -> tuple[Floats, dict[str, int]]:
+        values, _, caveats = self._answer(query)
+        return values, caveats
 
     def linearise(self, query: Query) -> Linear:
         values, combine, caveats = self._answer(query)
@@ -192,7 +196,7 @@ class KernelRegression(Smoother):
 
     def apart(self, query: Query) -> Linear:
         """Return the estimates with their variances alone, which is quick for many points."""
-        values, _, caveats = self._answer(query)
+        values, caveats = self.estimate_with_caveats(query)
         axis, variances = self._axis(query), self._scores.independent_variances
         assert variances is not None
         if np.isnan(values).all():

@@ -119,10 +119,17 @@ class PartiallyLinear(Semiparametric):
         return np.ones(len(query)) if query.combine is None else query.combine.sum(axis=1)
 
     def estimate(self, query: Query) -> Floats:
-        values = self._linear_rows(query)[1]
-        if self._asks_for_curve(query):
-            values = values + self.curve.estimate(query)
-        times = self._centring(query)
+        return self._around(query, self.curve.estimate(query) if self._asks_for_curve(query) else 0)
+
+    def estimate_with_caveats(self, query: Query) -> tuple[Floats, dict[str, int]]:
+        if not self._asks_for_curve(query):
+            return self.estimate(query), {}
+        curve, caveats = self.curve.estimate_with_caveats(query)
+        return self._around(query, curve), caveats
+
+    def _around(self, query: Query, curve: Floats | float) -> Floats:
+        """The estimates, given the curve's part in them."""
+        values, times = self._linear_rows(query)[1] + curve, self._centring(query)
         return values if times is None else values - times * self._mean.estimate
 
     def linearise(self, query: Query) -> Linear:

@@ -150,7 +150,11 @@ class SmoothCoefficient(Semiparametric):
         return np.where(exists, combine @ np.nan_to_num(values), np.nan), combine
 
     def estimate(self, query: Query) -> Floats:
-        return self._combined(query, self._values(query, self._ask(query)).values)[0]
+        return self.estimate_with_caveats(query)[0]
+
+    def estimate_with_caveats(self, query: Query) -> tuple[Floats, dict[str, int]]:
+        answer = self._values(query, self._ask(query))
+        return self._combined(query, answer.values)[0], _caveats(query, answer)
 
     def linearise(self, query: Query) -> Linear:
         asked = self._ask(query)
@@ -158,14 +162,13 @@ class SmoothCoefficient(Semiparametric):
         values, combine = self._combined(query, answer.values)
         size = len(values) * len(fit.rows.table.cloud) * fit.rows.width
         check_memory(size, "The weights of the rows", "Ask for fewer points.")
-        caveats = {_LOWERED: int(answer.lowered.sum())}
+        caveats = _caveats(query, answer)
         if combine is not None:
-            caveats[LEFT_OUT] = int(np.isnan(answer.values).sum())
             asked, combine = _merged(asked, combine)
         if combine is not None or self.scored is not self.rows:
             answer = fit.answer(*asked)
         loadings = fit.loadings(asked.targets.take(asked.place), answer.factors, combine)
-        return Linear(values, loadings, self._scores, {k: n for k, n in caveats.items() if n})
+        return Linear(values, loadings, self._scores, caveats)
 
     def corrected(self) -> Smoother:
         twin = CorrectedSmoothCoefficient(self.sample, self.options)
@@ -225,6 +228,12 @@ class SmoothCoefficient(Semiparametric):
 
     def notes(self) -> list[str]:
         return self.linear.notes(self.linear.used) + self._plain.notes()
+
+
+def _caveats(query: Query, answer: Answer) -> dict[str, int]:
+    left_out = 0 if query.combine is None else np.isnan(answer.values).sum()
+    counts = {_LOWERED: answer.lowered.sum(), LEFT_OUT: left_out}
+    return {text: int(count) for text, count in counts.items() if count}
 
 
 def _merged(asked: _Asked, combine: sparse.csr_array) -> tuple[_Asked, sparse.csr_array]:

@@ -39,6 +39,10 @@ class Evaluator(ABC):
     def estimate(self, query: Query) -> Floats:
         """The estimates alone, at any number of points. Replicates and folds call it often."""
 
+    def estimate_with_caveats(self, query: Query) -> tuple[Floats, dict[str, int]]:
+        """`estimate`, with the counts of doubtful points that `quantity` would give."""
+        return self.estimate(query), {}
+
     def pointwise(self, query: Query) -> Iterator[Quantity]:
         """The answers to successive blocks of points, fit for pointwise intervals alone."""
         return map(self.quantity, query.blocks(self.points_per_block))

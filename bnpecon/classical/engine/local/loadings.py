@@ -17,6 +17,7 @@ from bnpecon.classical.engine.sums import (
 from bnpecon.core.arrays import Bools, Floats
 
 _DENSE_WEIGHTS = 2**21
+LOWERED = "had a singular local fit, and use a lower degree"
 LEFT_OUT = "have too little data near them, and are left out of the average"
 """The caveat on the points that `without_missing` drops."""
 
