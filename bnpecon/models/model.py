@@ -38,7 +38,7 @@ from bnpecon.results import Result, build
 SAMPLERS = ("collapsed", "gibbs", "nuts")
 _LOG_LIKELIHOOD_BYTES = 64 * 2**20
 _DIVERGENCE_LIMIT = 0.01
-_VERIFY_DRAWS = {"collapsed": 2000, "gibbs": 2000, "nuts": 1000}
+_VERIFY_DRAWS = {"collapsed": 4000, "gibbs": 4000, "nuts": 1000}
 
 
 @dataclass(frozen=True)

@@ -169,24 +169,23 @@ class MixtureModel(Model):
         if sampler != "gibbs" and self._bins.error(spaced) > _BIN_ERROR:
             changes["bins"] = self._bins.refined(spaced, _BIN_ERROR / 3)
             changes["rough"] = (plan.rough or self._bins).refined(spaced, _ROUGH_ERROR)
-        # Lasting tempering costs ten times as much, and is no help to a chain that is only slow.
-        long_enough = drawn["weight"].shape[1] >= 150 and (plan.restarts != 1 or thin >= 4)
-        if (
-            sampler == "collapsed"
-            and not converged
-            and long_enough
-            and plan.restarts < _MOST_RESTARTS
-        ):
-            effective = diagnose(self._density(drawn, self._data.landmarks)).ess_bulk
-            if effective < _STUCK * len(draws.weight):
-                ends = zip(*(drawn[name][:, -1] for name in Mixture._fields), strict=True)
-                changes["pool"] = [Mixture(w, normals, np.array([c])) for w, normals, c in ends]
-                changes["restarts"] = plan.restarts + 1
+        may_restart = sampler == "collapsed" and plan.restarts < _MOST_RESTARTS
+        if may_restart and not converged and self._is_stuck(drawn, thin):
+            ends = zip(*(drawn[name][:, -1] for name in Mixture._fields), strict=True)
+            changes["pool"] = [Mixture(w, normals, np.array([c])) for w, normals, c in ends]
+            changes["restarts"] = plan.restarts + 1
         if not changes:
             return None
         model = copy.copy(self)
         model._adopt(replace(plan, **changes))
         return model
+
+    def _is_stuck(self, drawn: Draws, thin: int) -> bool:
+        chains, draws = drawn["concentration"].shape
+        # Lasting tempering costs ten times as much, and is no help to a chain that is only slow.
+        patience = max(4 / thin, 1) if self._plan.restarts == 1 else 1
+        effective = diagnose(self._density(drawn, self._data.landmarks)).ess_bulk
+        return draws >= 150 and effective * patience < _STUCK * chains * draws
 
     def _on(self, sample: Sample) -> tuple[Self, list[str]]:
         model = copy.copy(self)

@@ -208,9 +208,15 @@ def test_verify_catches_scale_for_rate(monkeypatch):
 
 
 @slow
-def test_verify_catches_a_missing_jacobian(monkeypatch):
-    right = "return math.log(weight[one] * weight[other] / before)"
-    monkeypatch.setattr(collapsed, "advance", planted("moves", right, "return 0.0"))
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("return math.log(weight[one] * weight[other] / before)", "return 0.0"),
+        ("2.0 * (size - axis) * amount", "0.0"),
+    ],
+)
+def test_verify_catches_a_missing_jacobian(monkeypatch, right, wrong):
+    monkeypatch.setattr(collapsed, "advance", planted("moves", right, wrong))
     model = FiniteMixture("y", {"y": two_normals(40)}, components=3)
     assert model.verify(samplers=HAND_WRITTEN, random_seed=1).status == "failed"
 

@@ -16,7 +16,7 @@ from bnpecon.models.samplers.mixture.workspace import Workspace
 
 # The moves on each side of a draw's one glide.
 _MOVES = {"walk": 4, "redraw": 8, "transfer": 4, "resplit": 20, "swap": 1}
-_STICK_MOVES = {"split or merge": 35, "end": 1}
+_SPLITS = 35
 # How far the log of a glide's step moves with each acceptance or rejection while tuning.
 _ADAPTATION = 0.1
 # Densities of a component at a cell that take about 0.1 s.
@@ -35,13 +35,12 @@ def schedule(prior: Hyperparameters) -> Ints:
     More components get more of them.
     """
     components, size = prior.mean.shape
-    counts = dict(_MOVES)
+    length = size * (1 if prior.sticks else components / 5)
+    counts = {name: math.ceil(count * length) for name, count in _MOVES.items()}
     if prior.is_exchangeable:
         del counts["swap"]
     if prior.sticks:
-        counts |= _STICK_MOVES
-    length = size * (1 if prior.sticks else components / 5)
-    counts = {name: math.ceil(count * length) for name, count in counts.items()}
+        counts |= {"split or merge": size * _SPLITS, "end": 1}
     moves = np.repeat([MOVES.index(name) for name in counts], list(counts.values()))
     times = np.concatenate([np.arange(0.5, count) / count for count in counts.values()])
     half = moves[np.argsort(times, kind="stable")]

@@ -132,7 +132,8 @@ def test_scale_for_rate_is_caught():
 @pytest.mark.parametrize(
     ("module", "right", "wrong", "model"),
     [
-        ("moves", "+= 2.0 * (size - axis) * amount", "+= 0.0", "finite"),
+        ("moves", "2.0 * (size - axis) * amount", "0.0", "finite"),
+        ("glide", "new * new * (old + least) / (old * old", "new * (old + least) / (old", "finite"),
         ("moves", "return math.log(weight[one] * weight[other] / before)", "return 0.0", "finite"),
         ("proposals", "to_merge / to_split", "to_split / to_merge", "learned"),
         ("gibbs", "prior.shape[k] + 0.5 * count", "prior.shape[k] + count", "finite"),
