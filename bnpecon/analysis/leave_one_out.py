@@ -10,6 +10,7 @@ from bnpecon.core.cells import Cells
 from bnpecon.core.design import Design
 from bnpecon.core.progress import progress
 from bnpecon.core.query import Query
+from bnpecon.core.threads import get_threads, parallel_map, serial_blas
 from bnpecon.intake import Evaluator
 from bnpecon.models.posterior import Posterior
 from bnpecon.results.elpd import smoothed_log_weights
@@ -75,10 +76,14 @@ def _importance_sampled(fitted: Posterior, with_mean: bool) -> HeldOut:
     kept = fitted.posterior.isel(draw=slice(None, None, max(int(fitted.draw_count / wanted), 1)))
     thinned = type(fitted)(fitted.sample, fitted.options, kept)
     found = np.empty((5, len(rows)))
-    with progress("Leaving rows out", len(rows)) as advance:
-        for block in blocks(len(rows), 8 * thinned.draw_count):
-            found[:, block] = _reweighted(thinned, rows[block], with_mean, smooth=False)
-            advance(block.stop - block.start)
+
+    def fill(block: slice) -> None:
+        found[:, block] = _reweighted(thinned, rows[block], with_mean, smooth=False)
+
+    parts, batch = list(blocks(len(rows), 8 * thinned.draw_count)), get_threads()
+    with progress("Leaving rows out", len(parts)) as advance, serial_blas():
+        for first in range(0, len(parts), batch):
+            advance(len(parallel_map(fill, parts[first : first + batch])))
     spread = found[4]
     cut = min(_MILD_SPREAD, np.sort(spread)[-_ALWAYS_SMOOTHED:][0])
     influential = np.flatnonzero(spread >= cut)

@@ -36,7 +36,16 @@ def _sum_normals(
     size, count = at.shape
     exponent, z, slope = np.empty(count), np.empty(count), np.empty(count)
     for draw in range(height.shape[0]):
+        faint = -np.inf
         for k in range(height.shape[1]):
+            # Many of a Dirichlet mixture's sticks would change no value's thirteenth digit.
+            if along < 0 and faint == -np.inf and height[draw, k] < height[draw, 0] - 30.0:
+                faint = np.inf
+                for point in range(count):
+                    faint = min(faint, out[draw, point])
+                faint = math.log(faint) - 30.0
+            if height[draw, k] < faint:
+                continue
             exponent.fill(height[draw, k])
             slope.fill(1.0 if along < 0 else 0.0)
             for axis in range(size):
