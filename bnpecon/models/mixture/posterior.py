@@ -1,6 +1,6 @@
 """A fitted mixture, as the verbs see it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from bnpecon.core.cells import Cells
 from bnpecon.core.query import Query
 from bnpecon.core.scores import Scores
 from bnpecon.models.mixture.data import Standardised
+from bnpecon.models.mixture.interpolation import interpolated
 from bnpecon.models.posterior import Influence, Posterior
 from bnpecon.models.samplers.mixture import evaluate
 from bnpecon.models.samplers.mixture.bins import lattice
@@ -54,7 +55,12 @@ class MixturePosterior(Posterior):
         return np.array([variable.values for variable in self.sample.smooth])
 
     def _log_likelihood(self, points: Floats, rows: Ints, widths: Floats) -> Floats:
-        values = evaluate.log_interval_density(self.mixture, points, widths)
+        score = partial(evaluate.log_interval_density, self.mixture, widths=widths)
+        if len(points) == 1:
+            narrowest = self.mixture.normals[..., 0, 0].min()
+            values = interpolated(lambda at: score(at[None]), points[0], 2 * narrowest)
+        else:
+            values = score(points)
         if self.sample.censored is not None:
             censored = self.sample.censored[rows]
             values[:, censored] = evaluate.log_survival(self.mixture, points[0, censored])
