@@ -115,13 +115,13 @@ class Joint:
 
         return step
 
-    def surrogate_step(self, widen=1.3, tested=True):
+    def surrogate_step(self, widen=1.3, tested=True, draws=3):
         """Draws are proposed on rows that are spread too wide, and tested on the true ones."""
 
         def step(state, cells, rng):
             rough, finer = cells._replace(points=widen * cells.points), cells if tested else None
             chain = CollapsedChain(rough, self.prior, [state.copy()], np.ones(1), rng, finer=finer)
-            last = {name: values[-1] for name, values in chain.advance(3, False).items()}
+            last = {name: values[-1] for name, values in chain.advance(draws, False).items()}
             return Mixture(last["weight"], last["normals"], last["concentration"][None])
 
         return step

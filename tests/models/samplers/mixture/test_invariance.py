@@ -24,7 +24,7 @@ SAMPLERS = {
     "collapsed": lambda joint: joint.collapsed_step(),
     "gibbs": lambda joint: joint.gibbs_step(sweeps=30),
     "fractional gibbs": lambda joint: joint.gibbs_step(sweeps=60, split=True),
-    "surrogate": lambda joint: joint.surrogate_step(),
+    "surrogate": lambda joint: joint.surrogate_step(draws=20),
     "tempered": lambda joint: joint.tempered_step(),
 }
 QUICK = [("finite", "collapsed"), ("learned", "gibbs"), ("censored", "fractional gibbs")]
