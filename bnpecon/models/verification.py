@@ -104,17 +104,23 @@ def bonferroni_limit(comparisons: int) -> float:
 
 
 def _differences(first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
-    """Each statistic is tested as a mean: a quantile as the share above the pooled quantile."""
+    """Each statistic is tested as a mean: a quantile as the share above the pooled quantile.
+
+    Both errors use the samplers' pooled variance. A sampler that by chance has few draws in a
+    tail would otherwise also seem the surer of it.
+    """
     pooled = np.hstack([each.reshape(len(each), -1) for each in (first, second)])
     low, centre, high = np.quantile(pooled, [0.05, 0.5, 0.95], axis=1)[..., None, None]
-    shown, means, errors = [], [], []
+    shown, means, variances, errors = [], [], [], []
     for each in (first, second):
         series = np.concatenate([each, np.abs(each - centre), each > low, each > high])
         means.append(series.mean(axis=(1, 2)))
-        errors.append(monte_carlo_error(series))
+        variances.append(series.var(axis=(1, 2)))
+        errors.append(monte_carlo_error(series) / np.sqrt(variances[-1].clip(1e-300)))
         tails = np.quantile(each, [0.05, 0.95], axis=(1, 2))
         shown.append(np.concatenate([means[-1][: 2 * len(each)], *tails]))
     gap = means[0] - means[1]
+    spread = np.sqrt(np.average(variances, axis=0, weights=[first.size, second.size]))
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = np.where(gap == 0, 0.0, gap / np.hypot(*errors))
+        z = np.where(gap == 0, 0.0, gap / (np.hypot(*errors) * spread))
     return {"first": shown[0], "second": shown[1], "z": z}

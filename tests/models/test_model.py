@@ -130,6 +130,16 @@ def test_reports_see_spreads_and_tails_and_are_inconclusive_without_convergence(
     assert stuck.status == "inconclusive" and not stuck.passed and "two sampler" in str(stuck)
 
 
+def test_a_short_chain_with_few_draws_in_a_tail_is_not_taken_to_be_surer_of_it():
+    rng = np.random.default_rng(0)
+    long, short = rng.normal(size=(4, 5000)), rng.normal(size=(4, 250))
+    thinned = np.flatnonzero(short > np.quantile(long, 0.95))[28:]
+    short.flat[thinned] = 1.5
+    table = compare_samplers({"one": {"x": long}, "two": {"x": short}}).table
+    binomial = (0.05 - 28 / 1000) / np.sqrt(0.05 * 0.95 * (1 / 1000 + 1 / 20_000))
+    assert table["z"].iloc[-1] == pytest.approx(binomial, rel=0.15)
+
+
 @pytest.mark.parametrize(
     "samplers", [HAND_WRITTEN, pytest.param(["collapsed", "gibbs", "nuts"], marks=pytest.mark.slow)]
 )

@@ -24,8 +24,11 @@ class Graph:
     prior: Hyperparameters
     concentration: float
 
-    def model(self, nodes: WeightedCells | None = None) -> Any:
-        """The model of the rows, or of the nodes that stand in for them."""
+    def model(self, nodes: WeightedCells | None = None, unordered: int = 0) -> Any:
+        """The model of the rows, or of the nodes that stand in for them.
+
+        The first ``unordered`` sticks are in a random order; the density's prior is the same.
+        """
         import pymc as pm
 
         sample, (components, size) = self.data.sample, self.prior.mean.shape
@@ -44,6 +47,8 @@ class Graph:
             coordinates |= {"variable": np.array(names), "other_variable": np.array(names)}
         with pm.Model(coords=coordinates) as model:
             log_weight = self._log_weight()
+            if unordered:
+                shuffle_sticks(log_weight, unordered, components)
             parts = self._one_variable() if size == 1 else self._several_variables()
             taken = {*model.named_vars, *model.coords}
             name = "rows" if size > 1 else names[0] + "_" * (names[0] in taken)
@@ -148,3 +153,19 @@ class Graph:
             "normals": np.concatenate([factor, mean], axis=-2),
             "concentration": drawn.get("concentration", fixed),
         }
+
+
+def shuffle_sticks(log_weight: Any, count: int, components: int) -> None:
+    """Give every order of the first sticks the same chance.
+
+    NUTS cannot exchange the places of two distant components, and under the plain prior, to hold
+    one in an early place would disfavour splitting another. The race in the samplers' `sticks`
+    module sums over the orders: here the later sticks finish at time ``clock`` over their weight.
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    later = np.where(np.tri(count + 1, components, -1), -np.inf, 0)
+    left, first = pt.logsumexp(log_weight + later, axis=1), log_weight[:count]
+    ahead = pm.Exponential("clock", 1.0) * pt.exp(pt.minimum(first - left[-1], 30))
+    pm.Potential("any_order", (pt.log1mexp(-ahead) - first + left[:-1]).sum())

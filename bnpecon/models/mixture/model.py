@@ -31,6 +31,8 @@ _ROUGH_ERROR = 0.5
 _CHECKED_DRAWS = 64
 _STUCK = 0.01  # effective draws per draw
 _MOST_RESTARTS = 3
+# Each further stick that NUTS may take in any order shortens its steps.
+_UNORDERED_STICKS = 4
 # With more rows the grid reaches where the density is a millionth of its peak, and is not judged.
 _ROWS_FOR_GRID = 100_000
 
@@ -103,7 +105,8 @@ class MixtureModel(Model):
         return self._graph.model()
 
     def _nuts_model(self) -> Any:
-        return self._graph.model(self._bins.nodes)
+        unordered = min(_UNORDERED_STICKS, self._plan.components - 1) if self._prior.sticks else 0
+        return self._graph.model(self._bins.nodes, unordered)
 
     def _start(self, rng: np.random.Generator) -> Mixture:
         return starting_point(self._bins.nodes, self._prior, self._concentration, rng)

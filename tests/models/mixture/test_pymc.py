@@ -1,12 +1,15 @@
 """The PyMC models and their pieces."""
 
+from itertools import permutations
+
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import bnpecon as bnp
 from bnpecon.models import DirichletMixture, FiniteMixture, normal_mixture, stick_breaking
+from bnpecon.models.mixture.graph import shuffle_sticks
 from tests.models.mixture.test_fits import two_normals
 
 slow = pytest.mark.slow
@@ -63,6 +66,22 @@ def test_sticks_are_beta_and_do_not_underflow():
     assert np.isfinite(tiny).all()
     second = np.exp(usual[:, 1]) / -np.expm1(usual[:, 0])
     assert stats.kstest(second, stats.beta(1, 2).cdf).pvalue > 0.001
+
+
+def test_shuffled_sticks_have_the_density_of_all_their_orders():
+    weight = np.array([0.1, 0.5, 0.15, 0.2, 0.05])
+
+    def density(first):
+        ordered = np.r_[first, weight[3:]]
+        return 1 / np.cumsum(ordered[::-1]).prod()
+
+    with pm.Model() as model:
+        shuffle_sticks(pm.math.log(weight), 3, 5)
+    logp = model.compile_logp(**QUICKLY)
+    factor = integrate.quad(lambda time: np.exp(logp({"clock_log__": time})), -15, 5)[0]
+    assert factor * density(weight[:3]) == pytest.approx(
+        sum(map(density, permutations(weight[:3])))
+    )
 
 
 def test_simulated_rows_follow_the_mixture():

@@ -62,8 +62,8 @@ class CollapsedChain:
     Unless they are ``lasting``, the hotter replicas end with tuning.
 
     With ``finer`` cells, the target is their likelihood. The moves on ``cells`` then only propose
-    each draw, which a Metropolis test on the ratio of the two likelihoods keeps or undoes
-    (Liu 2001, surrogate transitions).
+    each draw, which a Metropolis test on the ratio of the two likelihoods keeps or undoes.
+    That is exact because the schedule is reversible.
     """
 
     cells: WeightedCells

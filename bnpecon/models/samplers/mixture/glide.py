@@ -6,10 +6,10 @@ Leapfrog steps would have to be as short as the ridge is thin. Here the velocity
 $$h \, (I + h^2 H / 4)^{-1} g,$$
 
 with the gradient g and the curvature H, the sum of the scores' outer products, taken halfway
-through a step of length h. That is the implicit midpoint rule, linearised as in Zhang and Schlick's
-LIM2, which keeps the energy of a normal posterior at any h; so only the ridge's bends limit the
-step. Since the change depends on the position alone, the map is reversible and keeps volume
-whatever H is, and a Metropolis test at the end makes it exact.
+through a step of length h. That is the implicit midpoint rule, linearised, which keeps the energy
+of a normal posterior at any h; so only the ridge's bends limit the step. Since the change depends
+on the position alone, the map is reversible and keeps volume whatever H is, and a Metropolis test
+at the end makes it exact.
 
 A component of weight w takes part with probability w / (w + least). That factor joins the target
 for the length of the move, and turns back a weight that dwindles.

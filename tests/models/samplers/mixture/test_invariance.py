@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bnpecon.models.samplers.diagnostics import monte_carlo_error
+from bnpecon.models.samplers.mixture import collapsed
 from bnpecon.models.samplers.mixture.chains import CollapsedChain, GibbsChain
 from bnpecon.models.samplers.mixture.state import WeightedCells
 from bnpecon.models.verification import bonferroni_limit
@@ -132,8 +133,6 @@ def test_scale_for_rate_is_caught():
 @pytest.mark.parametrize(
     ("module", "right", "wrong", "model"),
     [
-        ("moves", "2.0 * (size - axis) * amount", "0.0", "finite"),
-        ("glide", "new * new * (old + least) / (old * old", "new * (old + least) / (old", "finite"),
         ("moves", "return math.log(weight[one] * weight[other] / before)", "return 0.0", "finite"),
         ("proposals", "to_merge / to_split", "to_split / to_merge", "learned"),
         ("gibbs", "prior.shape[k] + 0.5 * count", "prior.shape[k] + count", "finite"),
@@ -147,3 +146,20 @@ def test_a_planted_error_is_caught(module, right, wrong, model):
         step = joint.collapsed_step(advance=advance)
     assert geweke(*joint.functions(step), draws=6000, seed=1) > 1
     assert sbc(*joint.functions(step), replications=1000, draws=7, seed=1) > 1
+
+
+@slow
+@pytest.mark.parametrize(
+    "error",
+    [
+        None,
+        ("moves", "2.0 * (size - axis) * amount", "0.0"),
+        ("glide", "new * new * (old + least) / (old * old", "new * (old + least) / (old"),
+    ],
+)
+def test_glides_alone_pass_unless_a_jacobian_is_missing(error):
+    """In a whole draw, the many other moves would undo most of what one faulty glide does."""
+    joint, advance = MODELS["finite"], planted(*error) if error else collapsed.advance
+    functions = joint.functions(joint.collapsed_step(["glide"] * 30, advance))
+    assert (geweke(*functions, draws=6000, seed=1) > 1) == bool(error)
+    assert (sbc(*functions, replications=1000, draws=7, seed=1) > 1) == bool(error)
