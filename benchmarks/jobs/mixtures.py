@@ -93,7 +93,7 @@ def nuts():
 
 
 def million_rows(model):
-    """On two normals, which a mixture fits exactly, and on a skewed density, which it does not."""
+    """On two normals, which a mixture fits exactly; on a skewed density; and on heavy tails."""
 
     def two_normals(rng, rows):
         return np.where(rng.random(rows) < 0.3, rng.normal(-2, 0.6, rows), rng.normal(1, 1, rows))
@@ -101,12 +101,15 @@ def million_rows(model):
     def log_gamma(rng, rows):
         return np.log(rng.gamma(4, size=rows))
 
+    def student_t(rng, rows):
+        return rng.standard_t(3, rows)
+
     def fit(draw, rows):
         data = {"y": draw(np.random.default_rng(0), rows)}
         return lambda: model("y", data).fit(random_seed=1, progressbar=False)
 
     name = f"{model.__name__}, 10^6 untied rows"
-    for draw in (two_normals, log_gamma):
+    for draw in (two_normals, log_gamma, student_t):
         small, large = seconds(fit(draw, 10**4), 1), seconds(fit(draw, 10**6), 1)
         label = f"{name}, {draw.__name__.replace('_', ' ')}: time over that of 10^4"
         yield Figure(
@@ -124,3 +127,14 @@ def finite_million_rows():
 @job(quick=False)
 def dirichlet_million_rows():
     yield from million_rows(DirichletMixture)
+
+
+@job(quick=False)
+def two_variables():
+    data = bnp.datasets.cps().query("education == 16 and gender == 'male'")
+    for model in (FiniteMixture, DirichletMixture):
+        model("log_wage + age", data[:50]).fit(random_seed=1, progressbar=False)  # compiles
+        start = time.perf_counter()
+        fit = model("log_wage + age", data).fit(random_seed=1, progressbar=False)
+        spent, note = time.perf_counter() - start, f"R-hat {fit.attrs['r_hat']:.3f}"
+        yield Figure(f"{model.__name__}, the men's wage and age", spent, "s", note=note)
