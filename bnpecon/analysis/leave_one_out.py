@@ -8,9 +8,9 @@ from bnpecon.classical.smoother import Smoother
 from bnpecon.core.arrays import Floats, Ints, blocks
 from bnpecon.core.cells import Cells
 from bnpecon.core.design import Design
-from bnpecon.core.progress import progress
+from bnpecon.core.progress import run_in_batches
 from bnpecon.core.query import Query
-from bnpecon.core.threads import get_threads, parallel_map, serial_blas
+from bnpecon.core.threads import get_threads, serial_blas
 from bnpecon.intake import Evaluator
 from bnpecon.models.posterior import Posterior
 from bnpecon.results.elpd import smoothed_log_weights
@@ -80,10 +80,9 @@ def _importance_sampled(fitted: Posterior, with_mean: bool) -> HeldOut:
     def fill(block: slice) -> None:
         found[:, block] = _reweighted(thinned, rows[block], with_mean, smooth=False)
 
-    parts, batch = list(blocks(len(rows), 8 * thinned.draw_count)), get_threads()
-    with progress("Leaving rows out", len(parts)) as advance, serial_blas():
-        for first in range(0, len(parts), batch):
-            advance(len(parallel_map(fill, parts[first : first + batch])))
+    parts = list(blocks(len(rows), 8 * thinned.draw_count))
+    with serial_blas():
+        run_in_batches("Leaving rows out", fill, parts, get_threads())
     spread = found[4]
     cut = min(_MILD_SPREAD, np.sort(spread)[-_ALWAYS_SMOOTHED:][0])
     influential = np.flatnonzero(spread >= cut)

@@ -18,7 +18,11 @@ from bnpecon.core.quantity import SamplingQuantity
 from bnpecon.core.query import Query
 from bnpecon.intake import Sample
 
-ABOVE_TOP_CODE = "lie above the top code, where the density is unknown"
+
+def above_top_code(estimate: Floats) -> dict[str, int]:
+    """The caveat on the points that have no estimate, if there are any."""
+    unknown = int(np.isnan(estimate).sum())
+    return {"lie above the top code, where the density is unknown": unknown} if unknown else {}
 
 
 def require_one_variable(sample: Sample, estimator: str) -> None:
@@ -74,8 +78,7 @@ class Density(Smoother):
 
     def estimate_with_caveats(self, query: Query) -> tuple[Floats, dict[str, int]]:
         values = self.estimate(query)
-        unknown = int(np.isnan(values).sum())
-        return values, {ABOVE_TOP_CODE: unknown} if unknown else {}
+        return values, above_top_code(values)
 
     def quantity(self, query: Query) -> SamplingQuantity:
         plain = super().quantity(query)

@@ -8,8 +8,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from bnpecon.classical.density import (
-    ABOVE_TOP_CODE,
     Density,
+    above_top_code,
     check_density_sample,
     require_one_variable,
 )
@@ -135,11 +135,9 @@ class Histogram(Density):
         gradient = np.zeros((len(at), len(self._bins)))
         for bins, share in self._bars(at):
             gradient += (bins[:, None] == self._bins) * (share / self._widths(bins))[:, None]
-        unknown = at > self.ceiling
-        estimate = np.where(unknown, np.nan, gradient @ self._table.distribution.mass)
+        estimate = np.where(at > self.ceiling, np.nan, gradient @ self._table.distribution.mass)
         linear = self._table.linear(estimate, gradient)
-        if unknown.any():
-            linear.caveats[ABOVE_TOP_CODE] = int(unknown.sum())
+        linear.caveats.update(above_top_code(estimate))
         return linear.combined(query.combine)
 
     def dispersion(self, query: Query) -> Floats:

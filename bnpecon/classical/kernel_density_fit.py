@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bnpecon.classical.density import ABOVE_TOP_CODE, Density
+from bnpecon.classical.density import Density, above_top_code
 from bnpecon.classical.density_bandwidths import Product, Selector
 from bnpecon.classical.engine.density.atoms import (
     MOST_EXACT,
@@ -70,8 +70,7 @@ class KernelDensity(Density):
             excess = (1 - kernel.totals(columns) / self._scale) * seen / (1 - self.mass_above)
             gradient = gradient / self._scale + np.outer(np.nan_to_num(estimate), excess)
         linear = self._table.linear(estimate, gradient)
-        if unknown := int(np.isnan(estimate).sum()):
-            linear.caveats[ABOVE_TOP_CODE] = unknown
+        linear.caveats.update(above_top_code(estimate))
         return linear.combined(query.combine)
 
     def estimate(self, query: Query) -> Floats:

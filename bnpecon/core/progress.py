@@ -2,9 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Literal
+
+from bnpecon.core.threads import Item, parallel_map
 
 _PATIENCE_SECONDS = 2.0
 _screen = threading.Lock()
@@ -35,3 +37,12 @@ def progress(
 
     with ExitStack() as stack:
         yield advance
+
+
+def run_in_batches(
+    label: str, function: Callable[[Item], object], items: Sequence[Item], batch: int
+) -> None:
+    """Call ``function`` on each item, on the pool; the bar moves on after each batch."""
+    with progress(label, len(items)) as advance:
+        for start in range(0, len(items), batch):
+            advance(len(parallel_map(function, items[start : start + batch])))

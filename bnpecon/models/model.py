@@ -270,19 +270,23 @@ class Model(ABC):
             run = ThreadedRun(started, tune, label, progressbar)
         # No amount of thinning gets more effective draws than there are draws.
         longest = self._longest[sampler] if chains * draws >= 1.5 * ESS_TARGET else 1
-        trial = self._trial_draws if mend and draws > 2 * self._trial_draws else 0
-        drawn, thin = run.extend(trial or draws, 1), 1
-        mended = self._mended(sampler, drawn, converged=True, thin=1) if trial else None
-        if trial and mended is None:
-            drawn = joined(drawn, run.extend(draws - trial, 1))
-        while mended is None:
+        settings = sampler, draws, tune, chains, rng, progressbar, mend
+        if mend and 0 < 2 * self._trial_draws < draws:
+            trial = run.extend(self._trial_draws, 1)
+            if (mended := self._mended(sampler, trial, converged=True, thin=1)) is not None:
+                return mended._converge(*settings)
+            drawn = joined(trial, run.extend(draws - self._trial_draws, 1))
+        else:
+            drawn = run.extend(draws, 1)
+        thin = 1
+        while True:
             convergence = diagnose(list(self._watched(drawn).values()))
             mended = self._mended(sampler, drawn, convergence.converged, thin) if mend else None
-            if mended is None:
-                if convergence.converged or thin >= longest or np.isnan(convergence.r_hat):
-                    return _Outcome(self, drawn, convergence, thin)
-                drawn, thin = doubled(run, drawn, thin), 2 * thin
-        return mended._converge(sampler, draws, tune, chains, rng, progressbar, mend)
+            if mended is not None:
+                return mended._converge(*settings)
+            if convergence.converged or thin >= longest or np.isnan(convergence.r_hat):
+                return _Outcome(self, drawn, convergence, thin)
+            drawn, thin = doubled(run, drawn, thin), 2 * thin
 
 
 def _faults(outcome: _Outcome, sampler: str) -> list[str]:

@@ -185,10 +185,12 @@ class MixtureModel(Model):
 
     def _is_stuck(self, drawn: Draws, thin: int) -> bool:
         chains, draws = drawn["concentration"].shape
+        if draws < 150:
+            return False
         # Lasting tempering costs ten times as much, and is no help to a chain that is only slow.
         patience = max(4 / thin, 1) if self._plan.restarts == 1 else 1
         effective = diagnose(self._density(drawn, self._data.landmarks)).ess_bulk
-        return draws >= 150 and effective * patience < _STUCK * chains * draws
+        return effective * patience < _STUCK * chains * draws
 
     def _on(self, sample: Sample) -> tuple[Self, list[str]]:
         model = copy.copy(self)

@@ -10,7 +10,7 @@ from bnpecon.classical.engine.sums.pairs import Pairs
 from bnpecon.classical.engine.sums.product import Moments, ProductKernel
 from bnpecon.classical.engine.sums.separable import Separable
 from bnpecon.core.arrays import Floats, Ints
-from bnpecon.core.progress import progress
+from bnpecon.core.progress import run_in_batches
 from bnpecon.core.threads import get_threads, parallel_map
 
 # Nanoseconds of work above which it pays to look for ties, to cut a region, and to show progress.
@@ -44,9 +44,7 @@ def kernel_sums(
         parts.append((rows, np.zeros((len(rows), sums.shape[1]))))
         tasks += _plan(kernel, near, centres, moments).tasks(values, parts[-1][1])
     batch = 8 * get_threads() if plan.effort > _LONG else len(tasks) + 1
-    with progress("Kernel sums", len(tasks)) as advance:
-        for start in range(0, len(tasks), batch):
-            advance(len(parallel_map(call, tasks[start : start + batch])))
+    run_in_batches("Kernel sums", call, tasks, batch)
     for rows, part in parts:
         sums[rows] = part
     return sums
